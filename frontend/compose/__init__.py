@@ -1,0 +1,1 @@
+"""Layers that several formats have, composed from the graph's ops. Each takes the builder first."""

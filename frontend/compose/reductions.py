@@ -1,0 +1,37 @@
+"""Reductions over any axes."""
+
+import math
+from collections.abc import Sequence
+
+from numpy.typing import DTypeLike
+
+from runner.frontend.compose import shapes
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.op import normalize_axis
+from runner.frontend.graph.ops.axes import Reduce, ReduceKind, Softmax
+from runner.frontend.graph.tensor import Tensor
+
+
+def reduce(
+    build: Builder,
+    kind: ReduceKind,
+    x: Tensor,
+    axes: Sequence[int],
+    keep_axes: bool = True,
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """One Reduce over the axes taken together. Values accumulate in `dtype`, by default x's."""
+    reduced = sorted({normalize_axis(axis, x.rank) for axis in axes})
+    start = reduced[0] if reduced else x.rank
+    after = [axis for axis in range(start, x.rank) if axis not in reduced]
+    adjacent = shapes.transpose(build, x, [*range(start), *reduced, *after])
+    parts = (range(start), reduced, after)
+    merged = build.reshape(adjacent, [math.prod(x.shape[axis] for axis in part) for part in parts])
+    result = build.add(Reduce(kind, 1), merged, dtype=dtype)
+    kept = [axis for axis in range(x.rank) if keep_axes or axis not in reduced]
+    return build.reshape(result, [1 if axis in reduced else x.shape[axis] for axis in kept])
+
+
+def softmax(build: Builder, x: Tensor, axis: int = -1, log: bool = False) -> Tensor:
+    last = build.add(Softmax(log), shapes.move_axis(build, x, axis, -1))
+    return shapes.move_axis(build, last, -1, axis)

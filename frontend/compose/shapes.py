@@ -1,0 +1,159 @@
+"""Rearranging tensors. Axes may be negative, as files write them."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Literal
+
+import numpy as np
+
+from runner.frontend.errors import require
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.op import normalize_axis
+from runner.frontend.graph.ops.axes import Gather, resized
+from runner.frontend.graph.ops.moves import Broadcast, Concat, Pad, Slice, Transpose
+from runner.frontend.graph.tensor import Tensor, constant
+
+NCHW_TO_NHWC = (0, 2, 3, 1)
+NHWC_TO_NCHW = (0, 3, 1, 2)
+
+PadMode = Literal["constant", "reflect", "symmetric", "edge", "wrap"]
+
+
+def transpose(build: Builder, x: Tensor, order: Sequence[int]) -> Tensor:
+    axes = tuple(normalize_axis(axis, x.rank) for axis in order)
+    return x if axes == tuple(range(x.rank)) else build.add(Transpose(axes), x)
+
+
+def move_axis(build: Builder, x: Tensor, source: int, destination: int) -> Tensor:
+    order = list(range(x.rank))
+    order.insert(normalize_axis(destination, x.rank), order.pop(normalize_axis(source, x.rank)))
+    return transpose(build, x, order)
+
+
+def squeeze(build: Builder, x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
+    """Drops the given axes, or with None every axis of extent 1."""
+    ones = {axis for axis, extent in enumerate(x.shape) if extent == 1}
+    dropped = ones if axes is None else {normalize_axis(axis, x.rank) for axis in axes}
+    require(dropped <= ones, f"cannot squeeze axes {sorted(dropped)} of {x.shape}")
+    return build.reshape(x, [n for axis, n in enumerate(x.shape) if axis not in dropped])
+
+
+def unsqueeze(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    shape = list(x.shape)
+    for axis in sorted(normalize_axis(axis, x.rank + len(axes)) for axis in axes):
+        shape.insert(axis, 1)
+    return build.reshape(x, shape)
+
+
+def index(build: Builder, x: Tensor, keys: Sequence[slice | int]) -> Tensor:
+    """NumPy's basic indexing of the leading axes. An integer drops its axis."""
+    require(len(keys) <= x.rank, f"too many indices for the shape {x.shape}")
+    ranges = [range(extent) for extent in x.shape]
+    for axis, key in enumerate(keys):
+        if isinstance(key, slice):
+            require(key.step != 0, "a slice's step is 0")
+            ranges[axis] = ranges[axis][key]
+        else:
+            require(-x.shape[axis] <= key < x.shape[axis], f"index {key} is outside {x.shape}")
+            ranges[axis] = range(ranges[axis][key], ranges[axis][key] + 1)
+    if ranges != [range(extent) for extent in x.shape]:
+        x = build.add(Slice(tuple(ranges)), x)
+    return squeeze(build, x, [axis for axis, key in enumerate(keys) if not isinstance(key, slice)])
+
+
+def index_axis(build: Builder, x: Tensor, axis: int, key: slice | int) -> Tensor:
+    return index(build, x, [*[slice(None)] * normalize_axis(axis, x.rank), key])
+
+
+def split(build: Builder, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+    extent = x.shape[normalize_axis(axis, x.rank)]
+    fits = sum(sizes) == extent and min(sizes, default=0) >= 0
+    require(fits, f"cannot split an axis of {extent} into {list(sizes)}")
+    bounds = pairwise(accumulate(sizes, initial=0))
+    return [index_axis(build, x, axis, slice(start, stop)) for start, stop in bounds]
+
+
+def split_evenly(build: Builder, x: Tensor, axis: int, count: int) -> list[Tensor]:
+    extent = x.shape[normalize_axis(axis, x.rank)]
+    require(0 < count <= max(extent, 1), f"cannot split an axis of {extent} into {count} parts")
+    return split(build, x, axis, [extent // count] * count)
+
+
+def unstack(build: Builder, x: Tensor, axis: int) -> list[Tensor]:
+    extent = x.shape[normalize_axis(axis, x.rank)]
+    return [index_axis(build, x, axis, position) for position in range(extent)]
+
+
+def concat(build: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
+    require(parts, "there is nothing to concatenate")
+    filled = [part for part in parts if part.size] or parts
+    if len(filled) == 1:
+        return filled[0]
+    return build.add(Concat(normalize_axis(axis, filled[0].rank)), *filled)
+
+
+def stack(build: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
+    return concat(build, [unsqueeze(build, part, [axis]) for part in parts], axis)
+
+
+def broadcast(build: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:
+    target = tuple(map(int, shape))
+    x = build.reshape(x, (1,) * (len(target) - x.rank) + x.shape)
+    return x if x.shape == target else build.add(Broadcast(target), x)
+
+
+def tile(build: Builder, x: Tensor, repeats: Sequence[int]) -> Tensor:
+    require(len(repeats) == x.rank, f"{len(repeats)} repeats do not fit the shape {x.shape}")
+    for axis, count in enumerate(repeats):
+        if count != 1:
+            extent = x.shape[axis]
+            copies = broadcast(
+                build, unsqueeze(build, x, [axis]), resized(x.shape, axis, count, extent)
+            )
+            x = build.reshape(copies, resized(x.shape, axis, count * extent))
+    return x
+
+
+def gather(build: Builder, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    return build.add(Gather(normalize_axis(axis, x.rank)), x, indices)
+
+
+def pad(
+    build: Builder,
+    x: Tensor,
+    amounts: Sequence[Sequence[int]],
+    mode: PadMode = "constant",
+    fill: float | None = None,
+) -> Tensor:
+    """Adds (before, after) to each axis; a negative amount crops. The default fill is a real 0."""
+    require(len(amounts) == x.rank, f"the padding does not match the rank of {x.shape}")
+    x = index(build, x, [slice(max(0, -a), b if b < 0 else None) for a, b in amounts])
+    added = tuple((max(0, int(before)), max(0, int(after))) for before, after in amounts)
+    if not any(map(any, added)):
+        return x
+    if mode == "constant":
+        return build.add(Pad(added, x.zero_point if fill is None else fill), x)
+    for axis, pair in enumerate(added):
+        if any(pair):
+            require(x.shape[axis] and max(pair) < 2**24, f"cannot pad {x.shape} by {pair}")
+            sources = np.pad(np.arange(x.shape[axis], dtype=np.int32), pair, mode)
+            x = gather(build, x, constant(sources), axis)
+    return x
+
+
+def depth_to_space(build: Builder, x: Tensor, rows: int, columns: int) -> Tensor:
+    """NHWC, with the channels ordered (block row, block column, output channel)."""
+    require(x.rank == 4 and min(rows, columns) >= 1, f"cannot move the depth of {x.shape} to space")
+    batch, height, width, _ = x.shape
+    blocks = build.reshape(x, (batch, height, width, rows, columns, -1))
+    spread = transpose(build, blocks, (0, 1, 3, 2, 4, 5))
+    return build.reshape(spread, (batch, height * rows, width * columns, -1))
+
+
+def space_to_depth(build: Builder, x: Tensor, rows: int, columns: int) -> Tensor:
+    """The inverse of `depth_to_space`."""
+    require(x.rank == 4 and min(rows, columns) >= 1, f"cannot move the space of {x.shape} to depth")
+    batch, height, width, channels = x.shape
+    blocks = build.reshape(x, (batch, height // rows, rows, width // columns, columns, channels))
+    gathered = transpose(build, blocks, (0, 1, 3, 2, 4, 5))
+    return build.reshape(gathered, (batch, height // rows, width // columns, -1))

@@ -1,0 +1,1 @@
+"""The graph: tensors, ops, nodes, and the builder that infers shapes."""

@@ -1,0 +1,142 @@
+"""Builds a graph for one input signature, inferring shapes and folding shape arithmetic as it goes.
+
+A reader runs once per signature, so every tensor that it sees has a known shape, and a shape that
+the file computes (Shape, Gather, Concat, then Reshape) is a constant by the time it is needed.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from runner.frontend import limits
+from runner.frontend.errors import InputError, ModelError, UnsupportedError, require
+from runner.frontend.graph.graph import Evaluate, Graph, Node, SourceLayer, State
+from runner.frontend.graph.op import Op
+from runner.frontend.graph.ops.moves import Reshape
+from runner.frontend.graph.tensor import Array, Quantization, Tensor, constant
+from runner.frontend.graph.terms import Term, flatten
+
+
+def check_limits(tensor: Tensor) -> Tensor:
+    require(tensor.rank <= limits.MAX_RANK, f"rank {tensor.rank} is over {limits.MAX_RANK}")
+    require(min(tensor.shape, default=0) >= 0, f"the shape {tensor.shape} is negative")
+    largest = max((tensor.nbytes, *tensor.shape))
+    require(largest <= limits.MAX_TENSOR_BYTES, f"a tensor of {tensor.shape} is over 2 GiB")
+    return tensor
+
+
+class Builder:
+    def __init__(
+        self,
+        inputs: Mapping[str, Tensor],
+        evaluate: Evaluate,
+        feeds: Mapping[str, Array] | None = None,
+    ) -> None:
+        self.inputs = {name: check_limits(tensor) for name, tensor in inputs.items()}
+        self.evaluate = evaluate
+        self.nodes: list[Node[Any]] = []
+        self.states: list[State] = []
+        self.source_tensors: dict[str, Tensor] = {}
+        self.layers: tuple[SourceLayer, ...] = ()
+        # The inputs whose values were asked for. They become part of the signature.
+        self.deciding_inputs: set[str] = set()
+        self._feeds = feeds or {}
+
+    @contextmanager
+    def layer(self, name: str, op: str) -> Iterator[None]:
+        """Nodes added inside belong to this source layer, and errors name it."""
+        outer, self.layers = self.layers, (SourceLayer(name, op),)
+        try:
+            yield
+        except ModelError as error:
+            raise type(error)(f"layer {name!r} ({op}): {error}") from error
+        finally:
+            self.layers = outer
+
+    def add(
+        self,
+        op: Op,
+        *inputs: Tensor,
+        dtype: DTypeLike | None = None,
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        """Adds an op with one output. The keywords replace what the op infers."""
+        output = op.infer(*inputs)
+        assert isinstance(output, Tensor)
+        if dtype is not None and np.dtype(dtype) != output.dtype:
+            output = replace(output, dtype=np.dtype(dtype), quantization=None)
+        if quantization is not None:
+            output = replace(output, quantization=quantization)
+        if not check_limits(output).size:
+            return constant(np.empty(output.shape, output.dtype), None, output.quantization)
+        if all(x.is_constant for x in inputs):
+            folded = op.fold(*(x.values for x in inputs))
+            if folded is not None:
+                return constant(folded, output.dtype, output.quantization)
+        return self._append(op, inputs, (output,))[0]
+
+    def add_many(self, op: Op, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Adds an op with several outputs."""
+        outputs = op.infer(*inputs)
+        assert isinstance(outputs, tuple)
+        return self._append(op, inputs, tuple(map(check_limits, outputs)))
+
+    def _append(
+        self, op: Op, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]
+    ) -> tuple[Tensor, ...]:
+        require(len(self.nodes) < limits.MAX_OPS, f"the graph has over {limits.MAX_OPS:,} ops")
+        self.nodes.append(Node(op, inputs, outputs, self.layers))
+        return outputs
+
+    def elementwise(
+        self, result: Term, dtype: DTypeLike | None = None, quantization: Quantization | None = None
+    ) -> Tensor:
+        """Computes an expression, cast to `dtype` if that is given."""
+        op, inputs = flatten(result if dtype is None else result.cast(dtype))
+        return self.add(op, *inputs, dtype=dtype or result.dtype, quantization=quantization)
+
+    def reshape(
+        self, x: Tensor, shape: Sequence[int], quantization: Quantization | None = None
+    ) -> Tensor:
+        """One extent may be -1. With `quantization`, the same stored values get a new meaning."""
+        extents = [int(extent) for extent in shape]
+        if extents.count(-1) == 1:
+            extents[extents.index(-1)] = x.size // max(1, -int(np.prod(extents, dtype=object)))
+        if tuple(extents) == x.shape and quantization in (None, x.quantization):
+            return x
+        return self.add(Reshape(tuple(extents)), x, quantization=quantization)
+
+    def value(self, tensor: Tensor) -> Array:
+        """The values of a tensor that decides a shape or an attribute."""
+        if tensor.is_constant:
+            return tensor.values
+        graph = Graph({}, {"value": tensor}, tuple(self.nodes)).without_dead_nodes()
+        read = {tensor, *(x for node in graph.nodes for x in node.inputs)}
+        leaves = {x for x in read if not x.is_constant and x not in graph.producers}
+        inputs = {name: x for name, x in self.inputs.items() if x in leaves}
+        if len(inputs) < len(leaves) or any(x.size > limits.MAX_DECIDING_ELEMENTS for x in leaves):
+            raise UnsupportedError("a shape depends on computed data, so no plan can be made")
+        if missing := sorted(inputs.keys() - self._feeds.keys()):
+            raise InputError(f"the values of input {missing[0]!r} decide a shape: give the inputs")
+        self.deciding_inputs.update(inputs)
+        feeds = {name: self._feeds[name] for name in inputs}
+        if not graph.nodes:
+            return np.array(*feeds.values())
+        return self.evaluate(replace(graph, inputs=inputs), feeds)["value"]
+
+    def integers(self, tensor: Tensor) -> tuple[int, ...]:
+        return tuple(int(item) for item in self.value(tensor).ravel())
+
+    def keep_state(self, current: Tensor, updated: Tensor, initial: Array) -> None:
+        """`current` is a new Tensor that no node produces."""
+        same = (current.shape, current.dtype) == (updated.shape, updated.dtype)
+        require(same and initial.shape == current.shape, "a state changes its shape or type")
+        self.states.append(State(check_limits(current), updated, initial.astype(current.dtype)))
+
+    def finish(self, outputs: Mapping[str, Tensor]) -> Graph:
+        nodes, states = tuple(self.nodes), tuple(self.states)
+        return Graph(self.inputs, dict(outputs), nodes, states, self.source_tensors)

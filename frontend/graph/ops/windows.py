@@ -1,0 +1,142 @@
+"""Ops that slide a window over an NHWC image."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from runner.frontend.errors import require
+from runner.frontend.graph.op import Op
+from runner.frontend.graph.tensor import Tensor, value_range
+
+MAX_WINDOW_REACH = 2**24
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """How a window moves along one axis. Padding is always explicit."""
+
+    size: int = 1
+    stride: int = 1
+    dilation: int = 1
+    before: int = 0
+    after: int = 0
+
+    @property
+    def reach(self) -> int:
+        """The inputs that one window spans."""
+        return (self.size - 1) * self.dilation + 1
+
+    def outputs(self, extent: int) -> int:
+        require(min(self.size, self.stride, self.dilation) >= 1, f"invalid window {self}")
+        require(min(self.before, self.after) >= 0, f"negative padding in {self}")
+        largest = max(self.reach, self.stride, self.dilation, self.before, self.after)
+        require(largest <= MAX_WINDOW_REACH, f"the window {self} is too large")
+        padded = self.before + extent + self.after
+        require(padded >= self.reach, f"a window of {self.reach} does not fit in {padded} inputs")
+        return (padded - self.reach) // self.stride + 1
+
+    def padded_same(self, extent: int) -> "Sweep":
+        """With TensorFlow's SAME padding: ceil(extent / stride) outputs, the odd cell after."""
+        require(self.stride >= 1, f"invalid window {self}")
+        total = max(0, (-(-extent // self.stride) - 1) * self.stride + self.reach - extent)
+        return replace(self, before=total // 2, after=total - total // 2)
+
+
+class Clamp(NamedTuple):
+    """Bounds on a result, in its stored values: the fused form of ReLU and its kin."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    def within(self, dtype: np.dtype) -> "Clamp":
+        low, high = value_range(dtype)
+        return Clamp(min(max(self.low, low), high), max(min(self.high, high), low))
+
+
+class Rounding(Enum):
+    """How an integer accumulator is scaled down. Engines differ in this, and in little else."""
+
+    DOUBLE = "double"  # a Q31 multiply rounds half up, then a shift rounds half away from zero
+    SINGLE = "single"  # a Q31 multiply and a shift, with one rounding, half up
+    WIDE = "wide"  # a 64-bit accumulator times a Q15 multiplier, rounded half up (int16 models)
+    FLOAT = "float"  # a float32 multiply, rounded half to even if the output is an integer
+
+
+@dataclass(frozen=True)
+class Rescale:
+    """Accumulator to output: input scale * weight scale / output scale, per output channel.
+
+    The reader works the factors out, since each engine does so in its own precision.
+    """
+
+    factors: tuple[float, ...]
+    rounding: Rounding
+
+
+@dataclass(frozen=True)
+class Conv(Op):
+    """Convolution: x [N, H, W, C], weights [O, KH, KW, C / groups], bias [O], optional residual.
+
+    Groups cover depthwise, height 1 covers 1-D, and a 1x1 window covers dense layers.
+
+    Floats give clamp(sum + bias + residual). Integers accumulate (x - zero point) * (weight - zero
+    point) + bias. Without `rescale` that is the output, in int32 or int64. With it the output is
+    clamp(rescaled + zero point); under Rounding.FLOAT the output may be float32, and a float bias
+    is added after the multiply. Weights and bias need not be constants.
+    """
+
+    rows: Sweep = Sweep()
+    columns: Sweep = Sweep()
+    groups: int = 1
+    clamp: Clamp = Clamp()
+    rescale: Rescale | None = None
+
+    def infer(self, x: Tensor, weights: Tensor, bias: Tensor, *residual: Tensor) -> Tensor:
+        require(x.rank == weights.rank == 4, f"cannot convolve {x.shape} with {weights.shape}")
+        batch, height, width, channels = x.shape
+        filters, *window, depth = weights.shape
+        require(window == [self.rows.size, self.columns.size], "the weights do not fit the window")
+        require(
+            self.groups >= 1 and depth * self.groups == channels > 0 and filters % self.groups == 0,
+            f"weights {weights.shape} in {self.groups} groups do not fit the input {x.shape}",
+        )
+        require(bias.shape == (filters,), f"a bias of {bias.shape} does not fit {filters} filters")
+        require(x.is_float == weights.is_float, f"cannot multiply {x.dtype} by {weights.dtype}")
+        for tensor in (x, weights):
+            zero_points = tensor.quantization.zero_points if tensor.quantization else (0,)
+            low, high = value_range(tensor.dtype)
+            require(len(set(zero_points)) == 1, "zero points differ between channels")
+            require(low <= tensor.zero_point <= high, f"a zero point is outside {tensor.dtype}")
+        if self.rescale:
+            factors = self.rescale.factors
+            require(len(factors) == filters, f"{len(factors)} scales do not fit {filters} filters")
+            require(all(0 <= f < 2**30 for f in factors), "a quantization scale is out of range")
+        shape = (batch, self.rows.outputs(height), self.columns.outputs(width), filters)
+        require(all(r.shape == shape and x.is_float for r in residual), "the residual does not fit")
+        return Tensor(shape, x.dtype if x.is_float or self.rescale else np.dtype(np.int32))
+
+    def macs(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        return outputs[0].size * math.prod(inputs[1].shape[1:])
+
+
+@dataclass(frozen=True)
+class Pool(Op):
+    """The largest or the average of each window. Padding never counts.
+
+    An integer average is that of the stored values, rounded half away from zero.
+    """
+
+    kind: Literal["max", "average"]
+    rows: Sweep
+    columns: Sweep
+    clamp: Clamp = Clamp()
+
+    def infer(self, x: Tensor) -> Tensor:
+        require(x.rank == 4, f"cannot pool the shape {x.shape}")
+        batch, height, width, channels = x.shape
+        shape = (batch, self.rows.outputs(height), self.columns.outputs(width), channels)
+        return Tensor(shape, x.dtype, x.quantization)

@@ -1,0 +1,109 @@
+"""Tensors: a shape, an element type, and for constants the values."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+def is_float(dtype: np.dtype) -> bool:
+    """Whether this is a floating-point type. NumPy's own test leaves out bfloat16."""
+    return dtype.kind == "f" or dtype.name == "bfloat16"
+
+
+def compute_dtype(dtype: np.dtype) -> np.dtype:
+    """16-bit floats are for storage: kernels widen them on loading and narrow them on storing."""
+    return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize == 2 else dtype
+
+
+def value_range(dtype: np.dtype) -> tuple[float, float]:
+    if is_float(dtype):
+        return -math.inf, math.inf
+    if dtype.kind == "b":
+        return 0, 1
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def dense_strides(shape: Shape) -> Shape:
+    """Row-major strides, in elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """real = scale * (integer - zero point), with one pair in all, or one per index of `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int | None = None
+
+    @classmethod
+    def per_tensor(cls, scale: float, zero_point: int = 0) -> "Quantization":
+        return cls((float(scale),), (int(zero_point),))
+
+    @property
+    def scale(self) -> float:
+        return self.scales[0]
+
+    @property
+    def zero_point(self) -> int:
+        return self.zero_points[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value in a graph. Tensors are compared by identity, and are written once."""
+
+    shape: Shape
+    dtype: np.dtype
+    quantization: Quantization | None = None
+    data: Array | None = field(default=None, repr=False)
+    name: str = ""
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None
+
+    @property
+    def is_float(self) -> bool:
+        return is_float(self.dtype)
+
+    @property
+    def zero_point(self) -> int:
+        """The stored value that stands for a real zero."""
+        return self.quantization.zero_point if self.quantization else 0
+
+    @property
+    def values(self) -> Array:
+        """A constant's values."""
+        assert self.data is not None, "not a constant"
+        return self.data
+
+
+def constant(
+    values: ArrayLike,
+    dtype: DTypeLike | None = None,
+    quantization: Quantization | None = None,
+    name: str = "",
+) -> Tensor:
+    """A constant tensor that shares the memory of `values`, which may be a mapped file."""
+    data = np.asarray(values, dtype).view()
+    data.flags.writeable = False
+    return Tensor(data.shape, data.dtype, quantization, data, name)

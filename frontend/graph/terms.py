@@ -1,0 +1,208 @@
+"""Elementwise expressions, written with Python's operators.
+
+    build.elementwise(clip(term(x) * 0.2 + 0.5, 0, 1))
+
+A Python number takes the type of the other operands; tensors and arrays keep their own, and types
+never mix without a `cast`.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from runner.frontend.errors import require
+from runner.frontend.graph.ops.elementwise import FUNCTIONS, Elementwise, Step
+from runner.frontend.graph.tensor import Tensor, compute_dtype, constant, value_range
+
+Operand: TypeAlias = "Term | Tensor | np.ndarray | np.generic | float"
+
+_COMPARISONS = {"equal", "less", "less_equal"}
+_FLOAT32_ONLY = {"exp", "log", "tanh", "sigmoid", "erf", "sin", "cos"}
+_FLOAT_ONLY = {"sqrt", "floor", "ceil", "round_even", "round_away", "leaky_relu"}
+_INTEGER_ONLY = {"shift_left", "shift_right", "leading_zeros", "high_multiply", "rounding_shift"}
+_BITWISE = {"bit_and", "bit_or", "bit_xor", "bit_not"}
+_ORDERING = {"minimum", "maximum", *_COMPARISONS}
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A tensor, or a function of other terms."""
+
+    dtype: np.dtype
+    tensor: Tensor | None = None
+    function: str = ""
+    operands: tuple["Term", ...] = ()
+
+    __array_ufunc__ = None  # so that `array * term` comes here
+
+    def cast(self, dtype: DTypeLike) -> "Term":
+        dtype = np.dtype(dtype)
+        return self if dtype == self.dtype else Term(dtype, None, "cast", (self,))
+
+    def bitcast(self, dtype: DTypeLike) -> "Term":
+        return Term(np.dtype(dtype), None, "bitcast", (self,))
+
+    def __add__(self, other: Operand) -> "Term":
+        return apply("add", self, other)
+
+    def __radd__(self, other: float) -> "Term":
+        return apply("add", other, self)
+
+    def __sub__(self, other: Operand) -> "Term":
+        return apply("subtract", self, other)
+
+    def __rsub__(self, other: float) -> "Term":
+        return apply("subtract", other, self)
+
+    def __mul__(self, other: Operand) -> "Term":
+        return apply("multiply", self, other)
+
+    def __rmul__(self, other: float) -> "Term":
+        return apply("multiply", other, self)
+
+    def __truediv__(self, other: Operand) -> "Term":
+        return apply("divide", self, other)
+
+    def __rtruediv__(self, other: float) -> "Term":
+        return apply("divide", other, self)
+
+    def __neg__(self) -> "Term":
+        return apply("negate", self)
+
+    def __abs__(self) -> "Term":
+        return apply("absolute", self)
+
+    def __lt__(self, other: Operand) -> "Term":
+        return apply("less", self, other)
+
+    def __le__(self, other: Operand) -> "Term":
+        return apply("less_equal", self, other)
+
+    def __gt__(self, other: Operand) -> "Term":
+        return apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> "Term":
+        return apply("less_equal", other, self)
+
+    def __and__(self, other: Operand) -> "Term":
+        return apply("bit_and", self, other)
+
+    def __or__(self, other: Operand) -> "Term":
+        return apply("bit_or", self, other)
+
+    def __invert__(self) -> "Term":
+        return apply("bit_not", self)
+
+    def __lshift__(self, other: Operand) -> "Term":
+        return apply("shift_left", self, other)
+
+    def __rshift__(self, other: Operand) -> "Term":
+        return apply("shift_right", self, other)
+
+
+def _is_number(operand: Operand) -> bool:
+    return type(operand) in (bool, int, float)
+
+
+def term(operand: Operand) -> Term:
+    if isinstance(operand, Term):
+        return operand
+    tensor = operand if isinstance(operand, Tensor) else constant(operand)
+    return Term(compute_dtype(tensor.dtype), tensor)
+
+
+def _of_one_type(function: str, operands: tuple[Operand, ...]) -> tuple[Term, ...]:
+    dtypes = {compute_dtype(term(x).dtype) for x in operands if not _is_number(x)}
+    require(len(dtypes) == 1, f"{function} cannot mix {' and '.join(sorted(map(str, dtypes)))}")
+    dtype = dtypes.pop()
+    low, high = value_range(dtype)
+
+    def typed(x: Operand) -> Term:
+        if not (_is_number(x) and isinstance(x, int | float)):
+            return term(x)
+        require(dtype.kind == "f" or low <= x <= high, f"{x} is not a {dtype} value")
+        with np.errstate(over="ignore"):
+            return term(np.array(x, dtype))
+
+    return tuple(map(typed, operands))
+
+
+def _accepts(function: str, dtype: np.dtype) -> bool:
+    if function in _FLOAT32_ONLY:
+        return dtype == np.float32
+    if function in _FLOAT_ONLY:
+        return dtype.kind == "f"
+    if function in _INTEGER_ONLY:
+        return dtype.kind in "iu"
+    if function in _BITWISE:
+        return dtype.kind in "iub"
+    return dtype.kind != "b" or function in _ORDERING
+
+
+def apply(function: str, *operands: Operand) -> Term:
+    """One of FUNCTIONS, on operands of one type."""
+    assert FUNCTIONS[function].arity == len(operands)
+    terms = _of_one_type(function, operands)
+    dtype = compute_dtype(terms[0].dtype)
+    require(_accepts(function, dtype), f"{function} is not defined for {dtype}")
+    return Term(np.dtype(bool) if function in _COMPARISONS else dtype, None, function, terms)
+
+
+def minimum(a: Operand, b: Operand) -> Term:
+    return apply("minimum", a, b)
+
+
+def maximum(a: Operand, b: Operand) -> Term:
+    return apply("maximum", a, b)
+
+
+def clip(x: Operand, low: float, high: float) -> Term:
+    """Bounds that the type cannot exceed cost nothing."""
+    x = term(x)
+    lowest, highest = value_range(x.dtype)
+    x = maximum(x, low) if low > lowest else x
+    return minimum(x, high) if high < highest else x
+
+
+def select(condition: Operand, if_true: Operand, if_false: Operand) -> Term:
+    choices = _of_one_type("select", (if_true, if_false))
+    dtype = compute_dtype(choices[0].dtype)
+    return Term(dtype, None, "select", (term(condition).cast(bool), *choices))
+
+
+def lookup(table: np.ndarray, index: Operand) -> Term:
+    require(term(index).dtype.kind in "iu", "a table's index must be an integer")
+    return Term(compute_dtype(table.dtype), None, "lookup", (term(table), term(index)))
+
+
+def flatten(result: Term) -> tuple[Elementwise, tuple[Tensor, ...]]:
+    """The op and its inputs. A term that is used twice is computed once."""
+    inputs: dict[Tensor, int] = {}
+    ordered: dict[Term, None] = {}
+    pending = [result]
+    while pending:
+        current = pending[-1]
+        unseen = [x for x in current.operands if x not in ordered]
+        pending.extend(reversed(unseen))
+        if not unseen:
+            ordered[pending.pop()] = None
+            if current.tensor is not None:
+                inputs.setdefault(current.tensor, len(inputs))
+    numbers = {x: inputs[x.tensor] for x in ordered if x.tensor is not None}
+    steps: list[Step] = []
+    for x in ordered:
+        if x.tensor is None:
+            numbers[x] = len(inputs) + len(steps)
+            steps.append(Step(x.function, tuple(numbers[y] for y in x.operands), x.dtype))
+    return Elementwise(tuple(steps)), tuple(inputs)
+
+
+def unflatten(op: Elementwise, inputs: tuple[Operand, ...]) -> Term:
+    """An op's expression over other operands, which is how expressions are fused."""
+    values = [term(x) for x in inputs]
+    for step in op.steps:
+        operands = tuple(values[index] for index in step.operands)
+        values.append(Term(step.dtype, None, step.function, operands))
+    return values[-1] if op.steps else values[0]

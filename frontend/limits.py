@@ -1,0 +1,10 @@
+"""Sizes past which a model is refused before anything is allocated for it."""
+
+MAX_FILE_BYTES = 2**31 - 1
+MAX_OPS = 200_000
+MAX_RANK = 8
+MAX_TENSOR_BYTES = 2**31 - 1
+MAX_ARENA_BYTES = 2**31 - 1
+
+# An input whose values decide a shape is compared on every call and planned for per value.
+MAX_DECIDING_ELEMENTS = 4096

@@ -1,0 +1,1 @@
+"""Graph rewrites: small named rules, and the driver that applies them."""

@@ -1,0 +1,43 @@
+"""A model file, opened: what it takes and gives, and how to build its graph for a signature."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from runner.frontend.graph.tensor import Quantization, Tensor
+
+if TYPE_CHECKING:
+    from runner.frontend.graph.builder import Builder
+
+ARITHMETICS = ("tflm", "litert", "onnx", "mace")
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output as the file declares it. None is an extent or a shape left open."""
+
+    name: str
+    shape: tuple[int | None, ...] | None
+    dtype: np.dtype
+    quantization: Quantization | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a reader's `read(path, arithmetic)` returns, having listed all unsupported ops at once."""
+
+    format: str
+    arithmetic: str
+    files: tuple[Path, ...]  # every file that was read: their contents key the cache
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    # Adds the model's ops, starting from `build.inputs`, and returns the outputs by name.
+    translate: Callable[["Builder"], Mapping[str, Tensor]]
+    # The file asks for truncated bfloat16 storage. Its graph is float32 until a rewrite narrows it.
+    stores_bfloat16: bool = False
+    # The size of the memory plan that the file itself carries, if it has one.
+    own_arena_bytes: int | None = None
+    op_counts: Mapping[str, int] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Targets, the SIMD vocabulary, and the Numba kernels with their registry."""

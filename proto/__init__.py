@@ -1,0 +1,1 @@
+"""Protocol Buffers schemas of the model formats, and the modules generated from them."""

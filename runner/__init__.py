@@ -1,0 +1,1 @@
+"""Runner: a neural-network runtime for people who put models on small devices."""
