@@ -27,7 +27,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Source:
-    """What a reader's `read(path, arithmetic)` returns, having listed all unsupported ops at once."""
+    """What a reader's `read(path, arithmetic)` returns, once it has checked for unsupported ops."""
 
     format: str
     arithmetic: str
