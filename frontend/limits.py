@@ -8,3 +8,6 @@ MAX_ARENA_BYTES = 2**31 - 1
 
 # An input whose values decide a shape is compared on every call and planned for per value.
 MAX_DECIDING_ELEMENTS = 4096
+
+# Entries in a table of positions that a reader works out, such as those of a resize.
+MAX_TABLE_ENTRIES = 2**24

@@ -1,0 +1,66 @@
+"""Float activations, as terms: `build.elementwise(hard_swish(x))`."""
+
+import math
+from collections.abc import Callable
+
+from runner.frontend.graph.terms import Operand, Term, apply, clip, maximum, minimum, select, term
+
+Activation = Callable[[Operand], Term]
+
+
+def sigmoid(x: Operand) -> Term:
+    return apply("sigmoid", x)
+
+
+def tanh(x: Operand) -> Term:
+    return apply("tanh", x)
+
+
+def relu(x: Operand) -> Term:
+    return maximum(x, 0)
+
+
+def leaky_relu(x: Operand, slope: Operand) -> Term:
+    """With a tensor for the slope, this is PReLU."""
+    return apply("leaky_relu", x, slope)
+
+
+def thresholded_relu(x: Operand, threshold: float) -> Term:
+    return select(term(x) > threshold, x, 0)
+
+
+def hard_sigmoid(x: Operand, slope: float = 1 / 6, offset: float = 0.5) -> Term:
+    return clip(term(x) * slope + offset, 0, 1)
+
+
+def hard_swish(x: Operand) -> Term:
+    return hard_sigmoid(x) * x
+
+
+def swish(x: Operand, beta: float = 1) -> Term:
+    return sigmoid(x if beta == 1 else term(x) * beta) * x
+
+
+def elu(x: Operand, alpha: float = 1) -> Term:
+    return select(term(x) < 0, (apply("exp", minimum(x, 0)) - 1) * alpha, x)
+
+
+def gelu(x: Operand, approximate: bool = False) -> Term:
+    x = term(x)
+    if approximate:
+        # (1 + tanh(y)) / 2 is sigmoid(2y), which does not cancel for negative x.
+        return sigmoid((x * x * 0.044715 + 1) * x * math.sqrt(8 / math.pi)) * x
+    return (apply("erf", x * math.sqrt(0.5)) + 1) * x * 0.5
+
+
+def softplus(x: Operand) -> Term:
+    """log(1 + exp(x)), in a form that cannot overflow."""
+    return relu(x) + apply("log", apply("exp", -abs(term(x))) + 1)
+
+
+def softsign(x: Operand) -> Term:
+    return term(x) / (abs(term(x)) + 1)
+
+
+def mish(x: Operand) -> Term:
+    return tanh(softplus(x)) * x

@@ -1,0 +1,119 @@
+"""Resizing, one axis at a time: `source_positions` says where each output lies in the input, and
+`nearest`, `linear` or `cubic` samples there."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from runner.frontend import limits
+from runner.frontend.compose import shapes
+from runner.frontend.errors import require
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.ops.axes import Interpolate
+from runner.frontend.graph.tensor import Array, Tensor, constant
+
+COORDINATE_RULES = (
+    "asymmetric",  # i * step
+    "align_corners",  # the same, with the step that joins the first and the last cells
+    "half_pixel",  # (i + 0.5) * step - 0.5
+    "pytorch_half_pixel",  # the same, but 0 for a single output
+    "half_pixel_symmetric",  # the same, centred where extent * scale is not whole
+    "tf_half_pixel_for_nn",  # (i + 0.5) * step
+)
+
+NEAREST_RULES: dict[str, Callable[[Array], Array]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round_prefer_floor": lambda positions: np.ceil(positions - 0.5),
+    "round_prefer_ceil": lambda positions: np.floor(positions + 0.5),
+}
+
+
+def source_positions(extent: int, size: int, rule: str, scale: float | None = None) -> Array:
+    """The input position of each of `size` outputs, unclamped.
+
+    Ties depend on the last bit, so this works in float32 as the engines do: it divides by `scale`
+    where there is one, and otherwise multiplies by the step, extent / size.
+    """
+    require(rule in COORDINATE_RULES, f"the coordinate rule {rule!r} is unknown")
+    fits = extent > 0 and 0 < size <= limits.MAX_TABLE_ENTRIES
+    require(fits, f"cannot resize an axis of {extent} to {size}")
+    outputs = np.arange(size, dtype=np.float32)
+    if rule == "align_corners":
+        return outputs * np.float32((extent - 1) / max(size - 1, 1))
+    if rule == "pytorch_half_pixel" and size == 1:
+        return outputs
+    centres = outputs if rule == "asymmetric" else outputs + 0.5
+    positions = centres / np.float32(scale) if scale else centres * np.float32(extent / size)
+    if rule == "half_pixel_symmetric" and scale:
+        positions += (extent - size / scale) / 2
+    return positions if rule in ("asymmetric", "tf_half_pixel_for_nn") else positions - 0.5
+
+
+def nearest(build: Builder, x: Tensor, axis: int, positions: Array, rule: str = "floor") -> Tensor:
+    require(rule in NEAREST_RULES, f"the rounding rule {rule!r} is unknown")
+    extent = x.shape[axis]
+    sources = np.clip(NEAREST_RULES[rule](positions), 0, extent - 1).astype(np.int32)
+    if np.array_equal(sources, np.arange(extent)):
+        return x
+    return shapes.gather(build, x, constant(sources), axis)
+
+
+def linear(
+    build: Builder,
+    x: Tensor,
+    axis: int,
+    positions: Array,
+    blur: float = 1,
+    exclude_outside: bool = False,
+) -> Tensor:
+    """Float x. A `blur` over 1 widens the filter, against aliasing. Cells past the edge repeat
+    the edge, unless they are excluded."""
+    return _filter(build, x, axis, positions, lambda d: 1 - d, 1, blur, exclude_outside)
+
+
+def cubic(
+    build: Builder,
+    x: Tensor,
+    axis: int,
+    positions: Array,
+    blur: float = 1,
+    exclude_outside: bool = False,
+    a: float = -0.75,
+) -> Tensor:
+    """As `linear`, with Keys' cubic filter."""
+
+    def weight(d: Array) -> Array:
+        return np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a)
+
+    return _filter(build, x, axis, positions, weight, 2, blur, exclude_outside)
+
+
+def _filter(
+    build: Builder,
+    x: Tensor,
+    axis: int,
+    positions: Array,
+    weight: Callable[[Array], Array],
+    radius: int,
+    blur: float,
+    exclude_outside: bool,
+) -> Tensor:
+    extent = x.shape[axis]
+    if blur == 1 and np.array_equal(positions, np.arange(extent)):
+        return x
+    reach = math.ceil(radius * blur)
+    require(reach * len(positions) <= limits.MAX_TABLE_ENTRIES, "the resize filter is too wide")
+    centres = positions.astype(np.float64)[:, None]
+    cells = np.floor(centres) + np.arange(1 - reach, reach + 1)
+    weights = weight(np.minimum(np.abs(cells - centres) / blur, radius))
+    indices = np.clip(cells, 0, extent - 1)
+    if exclude_outside:
+        weights *= indices == cells
+    totals = weights.sum(axis=1, keepdims=True)
+    tables = (
+        constant(indices, np.int32),
+        constant(weights / np.where(totals, totals, 1), np.float32),
+    )
+    return build.add(Interpolate(axis), x, *tables)
