@@ -1,0 +1,122 @@
+"""Opens a model file. Formats are told by content, since `.pb` alone may be any of several."""
+
+import importlib
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from runner.frontend import limits
+from runner.frontend.errors import ModelError, RunnerError, UnsupportedError, require
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.readers.wire import is_delimited, top_level_fields
+from runner.frontend.source import Source
+
+# The formats that Runner reads, and the reader of each.
+_READERS = {"MACE": "mace", "TFLite": "tflite", "ONNX": "onnx", "Paddle": "paddle"}
+
+_TO_TFLITE = "convert it to TFLite with tf.lite.TFLiteConverter"
+_TO_ONNX = "export it to ONNX with torch.onnx.export"
+# What users may have instead, and what to do about it.
+_ADVICE = {
+    "a TensorFlow GraphDef": "convert it to TFLite with "
+    "tf.compat.v1.lite.TFLiteConverter.from_frozen_graph, or to MACE with MACE's converter",
+    "a TensorFlow SavedModel": f"{_TO_TFLITE}.from_saved_model",
+    "a Keras model": f"{_TO_TFLITE}.from_keras_model",
+    "a PyTorch model": _TO_ONNX,
+    "a Python pickle, such as a PyTorch checkpoint": _TO_ONNX,
+    "a zip archive": "unpack it and give the model file",
+    "a NumPy array": "give the model first, then its inputs",
+    "a Git LFS pointer": "fetch the model itself with `git lfs pull`",
+}
+
+_HEAD_BYTES = 4096
+_SIGNATURES = {
+    rb".{4}TFL3": "TFLite",
+    rb"\n[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10": "Paddle",  # block 0, then its parent
+    rb'(\xef\xbb\xbf)?\s*\{.*"(base_code|program)"\s*:': "Paddle",
+    rb"\x89HDF|PK\x03\x04.{26}(metadata|config)\.json": "a Keras model",
+    rb"PK\x03\x04.*(data\.pkl|/data/)": "a PyTorch model",
+    rb"PK\x03\x04": "a zip archive",
+    rb"\x80[\x02-\x05]": "a Python pickle, such as a PyTorch checkpoint",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"version https://git-lfs": "a Git LFS pointer",
+}
+_NAMES_IN_FOLDERS = ("*.pdmodel", "*.json", "__model__", "model", "saved_model.pb")
+
+
+def read_model(path: Path | str, arithmetic: str | None = None) -> Source:
+    """Reads a model file, or the folder of a Paddle model. Only its own reader is imported."""
+    path = Path(path)
+    with _blaming(path):
+        file = _model_in_folder(path) if path.is_dir() else path
+        kind = identify(file)
+    if kind is None:
+        raise ModelError(f"{file} is not a MACE, TFLite, ONNX or Paddle model, or is cut short")
+    if kind in _ADVICE:
+        raise UnsupportedError(f"{file} is {kind}, which Runner does not run: {_ADVICE[kind]}")
+    reader = importlib.import_module(f"runner.frontend.readers.{_READERS[kind]}")
+    with _blaming(file):
+        source: Source = reader.read(file, arithmetic)
+
+    def translate(build: Builder) -> Mapping[str, Tensor]:
+        with _blaming(file):
+            return source.translate(build)
+
+    return replace(source, translate=translate)
+
+
+def identify(file: Path) -> str | None:
+    """The name of a file's format, if it is a known one."""
+    size = file.stat().st_size
+    require(file.is_file(), f"{file} is not a regular file")
+    require(size, f"{file} is empty")
+    require(size <= limits.MAX_FILE_BYTES, f"{file} is over the limit of 2 GiB")
+    with file.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+        for signature, kind in _SIGNATURES.items():
+            if re.match(signature, head, re.DOTALL):
+                return kind
+        return _identify_message(head + stream.read())
+
+
+def _identify_message(message: bytes) -> str | None:
+    """Trial parsing would not do: these schemas all accept one another's files."""
+    fields = top_level_fields(message)
+    if is_delimited(fields, 7):
+        return "ONNX"
+    if is_delimited(fields, 100) or is_delimited(fields, 101):
+        return "MACE"
+    if isinstance(first := fields.get(1), bytes):
+        node = top_level_fields(first)
+        if is_delimited(node, 2) and (is_delimited(node, 5) or 4 not in node):
+            return "a TensorFlow GraphDef"
+    if is_delimited(fields, 3) or is_delimited(fields, 1):
+        return "MACE"
+    return "a TensorFlow SavedModel" if fields.get(1) == 1 and is_delimited(fields, 2) else None
+
+
+def _model_in_folder(folder: Path) -> Path:
+    named = [file for name in _NAMES_IN_FOLDERS for file in sorted(folder.glob(name))]
+    models = [file for file in named if file.is_file() and file.stat().st_size and identify(file)]
+    require(models, f"the folder {folder} holds no Paddle model: give the model file itself")
+    names = ", ".join(file.name for file in models)
+    # Paddle 3 may save one model twice, as x.pdmodel and x.json.
+    require(len({file.stem for file in models}) == 1, f"{folder} holds {names}: name one")
+    return models[0]
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """A damaged file can make a parser raise nearly anything, so readers need not check it all."""
+    try:
+        yield
+    except RunnerError:
+        raise
+    except OSError as error:
+        raise ModelError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ModelError(f"{path} is damaged or inconsistent ({cause})") from error
