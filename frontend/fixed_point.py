@@ -18,6 +18,10 @@ def quantize_factor(factor: float) -> tuple[int, int]:
 
 def rescale(x: Term, factor: float) -> Term:
     """int32 x times a factor, with Rounding.DOUBLE."""
-    multiplier, shift = quantize_factor(factor)
+    return multiply_fixed(x, *quantize_factor(factor))
+
+
+def multiply_fixed(x: Term, multiplier: int, shift: int) -> Term:
+    """`rescale`, for a factor that is already a multiplier and a shift."""
     product = apply("high_multiply", x << shift if shift > 0 else x, multiplier)
     return apply("rounding_shift", product, -shift) if shift < 0 else product

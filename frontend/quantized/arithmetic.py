@@ -1,0 +1,81 @@
+"""Sums, products and means of quantized tensors. `real` bounds a result in real numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from runner.frontend.compose.reductions import reduce
+from runner.frontend.errors import require
+from runner.frontend.fixed_point import multiply_fixed, quantize_factor, rescale
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.ops.windows import Clamp
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.terms import Term, term
+from runner.frontend.quantized.encoding import UNBOUNDED, Encoding, centered, scale_of
+
+
+def on_one_scale(a: Tensor, b: Tensor, extra_bits: int) -> tuple[Term, Term, float]:
+    """Both operands in steps of one finer scale, and that scale."""
+    require(a.dtype == b.dtype, f"cannot combine {a.dtype} and {b.dtype}")
+    common = 2 * max(scale_of(a), scale_of(b))
+    first, second = (rescale(centered(x) << extra_bits, scale_of(x) / common) for x in (a, b))
+    return first, second, common / 2**extra_bits
+
+
+def _addends(a: Tensor, b: Tensor) -> tuple[Term, Term, float]:
+    return on_one_scale(a, b, 20 if a.dtype.itemsize == 1 else 15)
+
+
+def add(build: Builder, a: Tensor, b: Tensor, output: Encoding, real: Clamp = UNBOUNDED) -> Tensor:
+    first, second, scale = _addends(a, b)
+    return output.store(build, rescale(first + second, scale / output.scale), real)
+
+
+def subtract(
+    build: Builder, a: Tensor, b: Tensor, output: Encoding, real: Clamp = UNBOUNDED
+) -> Tensor:
+    first, second, scale = _addends(a, b)
+    return output.store(build, rescale(first - second, scale / output.scale), real)
+
+
+def multiply(
+    build: Builder,
+    a: Tensor,
+    b: Tensor,
+    output: Encoding,
+    real: Clamp = UNBOUNDED,
+    precision: type[np.floating] = np.float64,
+) -> Tensor:
+    """`precision` is that in which the engine combines the scales."""
+    factor = precision(scale_of(a)) * precision(scale_of(b)) / precision(output.scale)
+    return output.store(build, rescale(centered(a) * centered(b), float(factor)), real)
+
+
+def squared_difference(build: Builder, a: Tensor, b: Tensor, output: Encoding) -> Tensor:
+    first, second, scale = on_one_scale(a, b, 7 if a.dtype.itemsize == 1 else 0)
+    difference = first - second
+    return output.store(build, rescale(difference * difference, scale * scale / output.scale))
+
+
+def total(
+    build: Builder,
+    x: Tensor,
+    axes: Sequence[int],
+    keep_axes: bool,
+    output: Encoding,
+    *,
+    mean: bool = False,
+) -> Tensor:
+    """The sum or the mean over some axes."""
+    sums = reduce(build, "sum", x, axes, keep_axes, np.int32)
+    count = x.size // max(1, sums.size)
+    factor = scale_of(x) / output.scale
+    if mean and count:
+        # The division goes into the multiplier, truncated, and is not normalized again.
+        multiplier, shift = quantize_factor(factor)
+        gained = min(count.bit_length() - 1, 31 + shift)
+        scaled = multiply_fixed(
+            term(sums) - x.zero_point * count, (multiplier << gained) // count, shift - gained
+        )
+        return output.store(build, scaled)
+    return output.store(build, rescale(term(sums) - x.zero_point * count, factor))

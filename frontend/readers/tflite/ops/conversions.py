@@ -1,0 +1,22 @@
+"""Changes of element type."""
+
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.terms import term
+from runner.frontend.quantized import encoding
+from runner.frontend.readers.tflite.layer import ANY, FLOAT, QUANTIZED, Layer, reads
+
+
+@reads("QUANTIZE", (*FLOAT, *QUANTIZED, "int32"))
+def quantize(layer: Layer, x: Tensor) -> Tensor:
+    convert = encoding.quantize if x.is_float else encoding.requantize
+    return convert(layer.build, x, layer.encoding)
+
+
+@reads("DEQUANTIZE", ("float16", *QUANTIZED))
+def dequantize(layer: Layer, x: Tensor) -> Tensor:
+    return encoding.dequantize(layer.build, x)
+
+
+@reads("CAST", ANY)
+def cast(layer: Layer, x: Tensor) -> Tensor:
+    return layer.build.elementwise(term(x), layer.output.dtype)
