@@ -13,7 +13,8 @@ def top_level_fields(message: bytes) -> Fields:
         fields = UnknownFieldSet(Empty.FromString(message))
     except DecodeError:
         return {}
-    return {field.field_number: field.data for field in reversed(list(fields))}
+    backwards = (fields[index] for index in reversed(range(len(fields))))
+    return {field.field_number: field.data for field in backwards}
 
 
 def is_delimited(fields: Fields, number: int) -> bool:
