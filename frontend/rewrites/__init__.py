@@ -1,1 +1,47 @@
-"""Graph rewrites: small named rules, and the driver that applies them."""
+"""Rewrites that make a graph cheaper to run. Every one is exact on integer graphs."""
+
+from collections import Counter
+from collections.abc import Callable, Set
+from dataclasses import replace
+from typing import NamedTuple
+
+from runner.frontend.graph.graph import Evaluate, Graph
+from runner.frontend.rewrites import chains, convolutions, epilogues, moves, steps, transposes
+from runner.frontend.rewrites.constants import fold_constants
+from runner.frontend.rewrites.driver import apply_rules
+from runner.frontend.rewrites.duplicates import merge_duplicates
+from runner.frontend.rewrites.rule import Rule, rules_in
+
+# A stage is one sweep with a set of rules, or a function that needs to see the whole graph.
+Stage = tuple[Rule, ...] | Callable[[Graph, Evaluate, Counter[str]], Graph]
+
+_FUSION = rules_in(moves, steps, convolutions, epilogues, chains)
+_STAGES: tuple[Stage, ...] = (
+    rules_in(moves, transposes),
+    merge_duplicates,
+    _FUSION,
+)
+
+
+class Rewritten(NamedTuple):
+    graph: Graph
+    fired: Counter[str]  # how often each rewrite applied, by name
+
+
+def rewrite_graph(
+    graph: Graph, evaluate: Evaluate, *, fuse: bool = True, skip: Set[str] = frozenset()
+) -> Rewritten:
+    """Without `fuse`, only dead and constant nodes go. `skip` names rewrites to leave out.
+
+    `evaluate` is given graphs of constant nodes, and must run them as they are.
+    """
+    live = replace(graph.without_dead_nodes(), source_tensors={})
+    fired = +Counter(remove_dead_nodes=len(graph.nodes) - len(live.nodes))
+    graph = fold_constants(live, evaluate, fired)
+    for stage in _STAGES if fuse else ():
+        if isinstance(stage, tuple):
+            rules = [rule for rule in stage if rule.name not in skip]
+            graph = apply_rules(graph, rules, evaluate, fired)
+        elif stage.__name__ not in skip:
+            graph = stage(graph, evaluate, fired)
+    return Rewritten(graph, fired)

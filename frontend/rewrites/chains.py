@@ -1,0 +1,111 @@
+"""Elementwise ops join into one expression, and move up to the op that they can join."""
+
+from typing import Any
+
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.axes import Gather
+from runner.frontend.graph.ops.elementwise import Elementwise
+from runner.frontend.graph.ops.moves import Concat, Reshape, Slice, Transpose
+from runner.frontend.graph.ops.windows import Conv, Pool
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.terms import unflatten
+from runner.frontend.rewrites.axes import reshaped_operand
+from runner.frontend.rewrites.expressions import (
+    computed,
+    is_byte,
+    is_clamp,
+    only_input,
+    substituted,
+    varying_inputs,
+)
+from runner.frontend.rewrites.rule import Site, rewrite
+
+# A larger expression runs out of registers, and takes long to compile.
+MAX_STEPS = 96
+MAX_STREAMS = 8
+MAX_MOVES_PASSED = 4
+
+
+def fused(site: Site[Elementwise], producer: Node[Elementwise]) -> Tensor | None:
+    """The site's output with the producer's expression inside, unless that would cost more."""
+    x = producer.output
+    if x.size != site.output.size or len(site.op.steps) + len(producer.op.steps) > MAX_STEPS:
+        return None
+    if len({*varying_inputs(site), *varying_inputs(producer)} - {x}) > MAX_STREAMS:
+        return None
+    inner = unflatten(producer.op, producer.inputs).cast(x.dtype)
+    uses = {number: inner for number, operand in enumerate(site.inputs) if operand is x}
+    return computed(site, substituted(site, uses))
+
+
+@rewrite(Elementwise)
+def fuse_elementwise(site: Site[Elementwise]) -> Tensor | None:
+    """An 8-bit tensor stays for now, unless both sides of it can become one table."""
+    for x in site.inputs:
+        producer = site.sole_producer(x, Elementwise)
+        if producer is None:
+            continue
+        if is_byte(x):
+            sources = {*varying_inputs(site), *varying_inputs(producer)} - {x}
+            if len(sources) > 1 or not all(map(is_byte, sources)):
+                continue
+        if result := fused(site, producer):
+            return result
+    return None
+
+
+@rewrite(Elementwise)
+def move_ahead_of_reshape(site: Site[Elementwise]) -> Tensor | None:
+    """An expression takes the shape of the op that it may fuse with."""
+    shape = site.output.shape
+    sources = [site.behind_reshape(x) for x in site.inputs if x.shape == shape]
+    if all(x.shape == shape and x in site.inputs for x in sources):
+        return None
+    kinds = (Conv, Pool, Elementwise)
+    target = next((x for kind in kinds for x in sources if site.sole_producer(x, kind)), None)
+    if target is None or target in site.inputs:
+        return None
+    tables, inputs = site.op.tables, []
+    for number, x in enumerate(site.inputs):
+        wanted = x.shape if number in tables else reshaped_operand(x.shape, shape, target.shape)
+        if wanted is None:
+            return None
+        inputs.append(target if site.behind_reshape(x) is target else site.build.reshape(x, wanted))
+    return site.add(site.op, *inputs)
+
+
+def _move_into(site: Site[Elementwise], x: Tensor) -> tuple[Node[Any], tuple[Tensor, ...]] | None:
+    """The move that makes x for one reader alone, and the tensors whose elements it takes."""
+    node = site.producers.get(x)
+    if node is None or site.is_shared(x):
+        return None
+    if isinstance(node.op, Concat):
+        return node, node.inputs
+    return (node, node.inputs[:1]) if type(node.op) in (Gather, Reshape, Slice, Transpose) else None
+
+
+def _vanishes_at(site: Site[Elementwise], x: Tensor, moves_left: int) -> bool:
+    """Whether every element of x comes, by moves alone, from an op that absorbs the expression."""
+    if move := _move_into(site, x):
+        return moves_left > 0 and all(_vanishes_at(site, y, moves_left - 1) for y in move[1])
+    if producer := site.sole_producer(x, Elementwise):
+        source = only_input(producer)
+        return source is not None and is_byte(source) and is_byte(site.output)
+    return is_clamp(site.op) and any(site.sole_producer(x, kind) for kind in (Conv, Pool))
+
+
+@rewrite(Elementwise)
+def move_ahead_of_copies(site: Site[Elementwise]) -> Tensor | None:
+    """A clamp goes up to the convolutions before, and a quantization up to a dequantization."""
+    x = only_input(site) if is_byte(site.output) or is_clamp(site.op) else None
+    move = _move_into(site, x) if x else None
+    if x is None or move is None or not _vanishes_at(site, x, MAX_MOVES_PASSED):
+        return None
+    node, parts = move
+    mapped = [
+        site.build.reshape(
+            site.add(site.op, *(part if y is x else y for y in site.inputs)), part.shape
+        )
+        for part in parts
+    ]
+    return site.add(node.op, *mapped, *node.inputs[len(parts) :])

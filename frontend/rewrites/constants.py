@@ -1,0 +1,50 @@
+"""Computes, once, whatever does not depend on the inputs."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from runner.frontend.graph.graph import Evaluate, Graph, Node
+from runner.frontend.graph.tensor import Array, Tensor, constant
+from runner.frontend.rewrites.editing import reading, rebuilt
+
+
+def evaluate_constants(
+    nodes: Sequence[Node[Any]], wanted: Sequence[Tensor], evaluate: Evaluate
+) -> list[Array]:
+    """The values of tensors that `nodes` compute from constants. The kernels run once at most."""
+    names = {x: str(number) for number, x in enumerate(wanted) if not x.is_constant}
+    graph = Graph({}, {name: x for x, name in names.items()}, tuple(nodes)).without_dead_nodes()
+    values = evaluate(graph, {}) if names else {}
+    return [x.values if x.is_constant else values[names[x]] for x in wanted]
+
+
+def fold_constants(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
+    known: dict[Tensor, Tensor] = {}
+    for_kernels: list[Node[Any]] = []
+    unknown: set[Tensor] = set()  # constant, but NumPy cannot give the value
+    kept = []
+    for node in graph.nodes:
+        if not all(x.is_constant or x in known or x in unknown for x in node.inputs):
+            kept.append(node)
+            continue
+        fired["fold_constants"] += 1
+        node = reading(node, known)
+        in_numpy = unknown.isdisjoint(node.inputs)
+        values = node.op.fold(*(x.values for x in node.inputs)) if in_numpy else None
+        if values is None:
+            for_kernels.append(node)
+            unknown.update(node.outputs)
+        else:
+            known[node.output] = _holding(node.output, values)
+    if len(kept) == len(graph.nodes):
+        return graph
+    read = (*(x for node in kept for x in node.inputs), *graph.results)
+    wanted = [x for x in dict.fromkeys(read) if x in unknown]
+    for x, array in zip(wanted, evaluate_constants(for_kernels, wanted, evaluate), strict=True):
+        known[x] = _holding(x, array)
+    return rebuilt(graph, [reading(node, known) for node in kept], lambda x: known.get(x, x))
+
+
+def _holding(tensor: Tensor, values: Array) -> Tensor:
+    return constant(values, tensor.dtype, tensor.quantization, tensor.name)

@@ -1,0 +1,135 @@
+"""Work that a convolution takes over from the ops before it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from runner.frontend.compose import linear
+from runner.frontend.graph.ops.axes import MatMul
+from runner.frontend.graph.ops.elementwise import Elementwise
+from runner.frontend.graph.ops.moves import Pad, Reshape, Transpose
+from runner.frontend.graph.ops.windows import Conv, Sweep
+from runner.frontend.graph.tensor import Array, Tensor, constant
+from runner.frontend.graph.terms import unflatten
+from runner.frontend.rewrites.axes import Shuffle, matching_axis, permuted
+from runner.frontend.rewrites.epilogues import is_linear
+from runner.frontend.rewrites.expressions import computed, per_channel
+from runner.frontend.rewrites.rule import Site, rewrite
+
+
+@rewrite(MatMul)
+def matmul_to_conv(product: Site[MatMul]) -> Tensor | None:
+    """A Conv packs constant weights once, and takes an epilogue."""
+    a, b = product.inputs
+    if not (b.is_constant and b.is_float and b.shape[0] == 1 and a.dtype == product.output.dtype):
+        return None
+    return linear.dense(product.build, Conv(), a, constant(b.values[0].T))
+
+
+@rewrite(Transpose)
+def transpose_before_pad(transpose: Site[Transpose]) -> Tensor | None:
+    """This and the next rule bring a Pad up to the convolution that can absorb it."""
+    pad = transpose.sole_producer(transpose.input, Pad)
+    if pad is None:
+        return None
+    amounts = permuted(pad.op.amounts, transpose.op.order)
+    return transpose.add(Pad(amounts, pad.op.fill), transpose.add(transpose.op, pad.input))
+
+
+@rewrite(Reshape)
+def reshape_before_pad(reshape: Site[Reshape]) -> Tensor | None:
+    pad = reshape.sole_producer(reshape.input, Pad)
+    if pad is None:
+        return None
+    shape = list(reshape.output.shape)
+    amounts = [(0, 0)] * len(shape)
+    for old_axis, pair in enumerate(pad.op.amounts):
+        if any(pair):
+            axis = matching_axis(pad.output.shape, old_axis, reshape.output.shape)
+            if axis is None:
+                return None
+            shape[axis], amounts[axis] = pad.input.shape[old_axis], pair
+    unpadded = reshape.add(Reshape(tuple(shape)), pad.input)
+    return reshape.add(Pad(tuple(amounts), pad.op.fill), unpadded)
+
+
+@rewrite(Conv)
+def absorb_pad(conv: Site[Conv]) -> Tensor | None:
+    """A convolution pads for free, provided the fill is the value it would use itself."""
+    pad = conv.producer(conv.input, Pad)
+    if pad is None or pad.op.fill != conv.input.zero_point or not pad.input.size:
+        return None
+    batch, rows, columns, channels = pad.op.amounts
+    if any(batch + channels):
+        return None
+    op = replace(
+        conv.op, rows=_padded(conv.op.rows, *rows), columns=_padded(conv.op.columns, *columns)
+    )
+    x = conv.view(pad.input, replace(conv.input, shape=pad.input.shape))
+    return conv.add(op, x, *conv.inputs[1:])
+
+
+def _padded(sweep: Sweep, before: int, after: int) -> Sweep:
+    return replace(sweep, before=sweep.before + before, after=sweep.after + after)
+
+
+@rewrite(Conv)
+def absorb_channel_order(conv: Site[Conv]) -> Tensor | None:
+    """A transpose that only reorders the input's channels, as flattening a channels-first image
+    for a dense layer does, is done to the weights."""
+    x, weights = conv.inputs[:2]
+    transpose = conv.producer(conv.behind_reshape(x), Transpose)
+    if (
+        transpose is None
+        or conv.op.groups > 1
+        or not weights.is_constant
+        or conv.is_shared(weights)
+    ):
+        return None
+    shuffle = Shuffle.of(transpose, x.shape)
+    pixels = shuffle.factors_in(range(3)) if shuffle else []
+    if shuffle is None or shuffle.stored[: len(pixels)] != pixels:
+        return None
+    channels = np.arange(x.shape[3]).reshape(shuffle.extents[len(pixels) :])
+    stored = channels.transpose([n - len(pixels) for n in shuffle.stored[len(pixels) :]]).ravel()
+    reordered = constant(weights.values[..., stored], None, weights.quantization)
+    return conv.add(conv.op, conv.view(shuffle.source, x), reordered, *conv.inputs[2:])
+
+
+def _per_weight(values: Array, conv: Site[Conv]) -> Array:
+    """A value per input channel, placed beside each weight that reads the channel."""
+    filters, groups = conv.output.shape[3], conv.op.groups
+    return values.reshape(groups, 1, 1, -1).repeat(filters // groups, axis=0)
+
+
+@rewrite(Conv)
+def fold_input_scale_and_shift(conv: Site[Conv]) -> Tensor | None:
+    """Takes the last step off the expression before. Padding is not shifted, so a shift stays."""
+    node = conv.sole_producer(conv.input, Elementwise)
+    x, weights, bias, *residual = conv.inputs
+    if node is None or not node.op.steps or not is_linear(conv) or x in residual:
+        return None
+    result = unflatten(node.op, node.inputs)
+    if result.function not in ("multiply", "divide", "add", "subtract") or conv.is_shared(weights):
+        return None
+    rest, operand = result.operands
+    if result.function in ("multiply", "add") and rest.tensor and rest.tensor.is_constant:
+        rest, operand = operand, rest
+    values = per_channel(operand.tensor, x.shape[3]) if operand.tensor else None
+    if values is None:
+        return None
+    if result.function in ("add", "subtract"):
+        if is_padded(conv.op):
+            return None
+        shift = _per_weight(values if result.function == "add" else -values, conv)
+        bias = constant(bias.values + (weights.values * shift).sum(axis=(1, 2, 3)))
+    elif result.function == "multiply" or values.all():
+        scale = values if result.function == "multiply" else 1 / values
+        weights = constant(weights.values * _per_weight(scale, conv))
+    else:
+        return None
+    return conv.add(conv.op, conv.view(computed(conv, rest, x), x), weights, bias, *residual)
+
+
+def is_padded(op: Conv) -> bool:
+    return any(sweep.before or sweep.after for sweep in (op.rows, op.columns))

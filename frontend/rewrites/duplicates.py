@@ -1,0 +1,31 @@
+"""Common subexpressions: nodes that apply one op to the same inputs become one node."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from runner.frontend.graph.graph import Evaluate, Graph, Node
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.rewrites.editing import reading, rebuilt
+
+# Larger constants are told apart by identity, so that no weights are read.
+MAX_COMPARED_ELEMENTS = 256
+
+
+def merge_duplicates(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
+    replacements: dict[Tensor, Tensor] = {}
+    distinct: dict[Hashable, Node[Any]] = {}
+    for original in graph.nodes:
+        node = reading(original, replacements)
+        types = tuple((x.dtype, x.quantization) for x in node.outputs)
+        first = distinct.setdefault((node.op, *map(_identity, node.inputs), types), node)
+        if first is not node:
+            fired["merge_duplicates"] += 1
+            replacements.update(zip(node.outputs, first.outputs, strict=True))
+    return rebuilt(graph, list(distinct.values()), lambda x: replacements.get(x, x))
+
+
+def _identity(x: Tensor) -> Hashable:
+    if x.data is None or x.data.size > MAX_COMPARED_ELEMENTS:
+        return x
+    return x.shape, x.dtype, x.quantization, x.data.tobytes()

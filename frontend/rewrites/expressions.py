@@ -1,0 +1,86 @@
+"""Reading and editing the expression of an Elementwise op."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from runner.frontend.compose import shapes
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.elementwise import Elementwise
+from runner.frontend.graph.tensor import Array, Tensor
+from runner.frontend.graph.terms import Operand, Term, flatten, term
+from runner.frontend.rewrites.rule import Site
+
+Expression = Site[Elementwise] | Node[Elementwise]
+
+# Rough instructions per vector of elements. Every other function counts as one.
+_COSTS = {
+    **dict.fromkeys(("exp", "log", "tanh", "sigmoid", "erf", "sin", "cos", "power"), 16),
+    **dict.fromkeys(("divide", "remainder", "sqrt", "high_multiply", "lookup"), 6),
+    **dict.fromkeys(("rounding_shift", "round_away"), 4),
+    "bitcast": 0,
+}
+
+
+def cost(op: Elementwise) -> int:
+    return sum(_COSTS.get(step.function, 1) for step in op.steps)
+
+
+def is_clamp(op: Elementwise) -> bool:
+    return all(step.function in ("minimum", "maximum") for step in op.steps)
+
+
+def is_byte(x: Tensor) -> bool:
+    return x.dtype.kind in "iu" and x.dtype.itemsize == 1
+
+
+def varying_inputs(node: Expression) -> list[Tensor]:
+    """The inputs that are neither constant scalars nor tables."""
+    tables = node.op.tables
+    return [
+        x for n, x in enumerate(node.inputs) if not (x.is_constant and (x.size == 1 or n in tables))
+    ]
+
+
+def only_input(node: Expression) -> Tensor | None:
+    """The tensor to whose elements the expression applies one and the same function, if any."""
+    varying = set(varying_inputs(node))
+    return varying.pop() if len(varying) == 1 else None
+
+
+def scalar(x: Tensor | None) -> Any:
+    """The value of a constant with one element, or None."""
+    return x.values.item() if x and x.is_constant and x.size == 1 else None
+
+
+def per_channel(x: Tensor, channels: int) -> Array | None:
+    """The values of a finite float constant that varies along the last axis only, or None."""
+    if not (x.is_constant and x.is_float and (x.size == 1 or x.size == x.shape[-1] == channels)):
+        return None
+    values = x.values.astype(np.promote_types(x.dtype, np.float32)).ravel()
+    return values.repeat(channels // x.size) if np.isfinite(values).all() else None
+
+
+def edited(node: Expression, edit: Callable[[int, Term], Term]) -> Term:
+    """The expression, after passing each of its values, with its number, through `edit`."""
+    values = [edit(number, term(x)) for number, x in enumerate(node.inputs)]
+    for step in node.op.steps:
+        operands = tuple(values[number] for number in step.operands)
+        values.append(edit(len(values), Term(step.dtype, None, step.function, operands)))
+    return values[-1] if node.op.steps else values[0]
+
+
+def substituted(node: Expression, values: Mapping[int, Operand]) -> Term:
+    """The expression with some of its values, given by number, replaced."""
+    return edited(node, lambda number, old: term(values.get(number, old)))
+
+
+def computed(site: Site[Any], result: Term, like: Tensor | None = None) -> Tensor:
+    """Adds an expression as a tensor such as `like`, by default the site's output."""
+    like = like or site.output
+    x = result.tensor
+    if x is None or x.dtype != like.dtype:
+        op, inputs = flatten(result)
+        x = site.add(op, *inputs, like=like)
+    return x if x.size == like.size else shapes.broadcast(site.build, x, like.shape)

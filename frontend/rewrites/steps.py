@@ -1,0 +1,100 @@
+"""Simplifications within one elementwise expression."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from runner.frontend.graph.ops.elementwise import FUNCTIONS, Elementwise
+from runner.frontend.graph.ops.moves import Broadcast
+from runner.frontend.graph.tensor import Tensor, compute_dtype
+from runner.frontend.graph.terms import Term, apply, flatten, term
+from runner.frontend.rewrites.expressions import computed, edited, scalar, substituted
+from runner.frontend.rewrites.rule import Rule, Site, rewrite
+
+_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "power": 1}
+_COMMUTATIVE = ("add", "multiply", "maximum")
+
+
+def rewrite_steps(*functions: str) -> Callable[[Callable[[Term], Term | None]], Rule]:
+    """Makes a function that simplifies one step a rule for all the steps of these functions."""
+    wanted = frozenset(functions)
+
+    def as_rule(simplify: Callable[[Term], Term | None]) -> Rule:
+        def replace(site: Site[Elementwise]) -> Tensor | None:
+            if wanted.isdisjoint(step.function for step in site.op.steps):
+                return None
+            changed = False
+
+            def edit(number: int, value: Term) -> Term:
+                nonlocal changed
+                simpler = simplify(value) if value.function in wanted else None
+                changed |= simpler is not None
+                return simpler or value
+
+            result = edited(site, edit)
+            return computed(site, result) if changed else None
+
+        return Rule(simplify.__name__, (Elementwise,), replace)
+
+    return as_rule
+
+
+def _operand_orders(step: Term) -> list[tuple[Term, ...]]:
+    return (
+        [step.operands, step.operands[::-1]] if step.function in _COMMUTATIVE else [step.operands]
+    )
+
+
+@rewrite(Elementwise)
+def remove_copy(site: Site[Elementwise]) -> Tensor | None:
+    x, y = site.input, site.output
+    return x if not site.op.steps and (x.size, x.dtype) == (y.size, y.dtype) else None
+
+
+@rewrite(Elementwise)
+def absorb_broadcast(site: Site[Elementwise]) -> Tensor | None:
+    """An expression broadcasts for free. If nothing else is that large, it is computed first."""
+    sources = {
+        number: broadcast.input
+        for number, x in enumerate(site.inputs)
+        if (broadcast := site.producer(x, Broadcast))
+    }
+    return computed(site, substituted(site, sources)) if sources else None
+
+
+@rewrite_steps(*FUNCTIONS)
+def fold_constant_steps(step: Term) -> Term | None:
+    if not all(x.tensor and x.tensor.is_constant for x in step.operands):
+        return None
+    op, inputs = flatten(step)
+    values = op.fold(*(x.values for x in inputs))
+    return None if values is None else term(np.asarray(values))
+
+
+@rewrite_steps(*_NEUTRAL)
+def remove_neutral_steps(step: Term) -> Term | None:
+    """x + 0, x * 1 and the like."""
+    neutral = _NEUTRAL[step.function]
+    return next((x for x, other in _operand_orders(step) if scalar(other.tensor) == neutral), None)
+
+
+@rewrite_steps("cast")
+def remove_idle_casts(step: Term) -> Term | None:
+    (x,) = step.operands
+    stored = x.tensor.dtype if x.tensor else x.dtype
+    return x if step.dtype in (stored, compute_dtype(stored)) and x.tensor else None
+
+
+@rewrite_steps("maximum")
+def maximum_to_leaky_relu(step: Term) -> Term | None:
+    """max(x, a * x) is a leaky ReLU for 0 <= a <= 1, and |x| for a = -1."""
+    for x, scaled in _operand_orders(step):
+        if scaled.function != "multiply" or step.dtype.kind != "f":
+            continue
+        for same, factor in _operand_orders(scaled):
+            slope = scalar(factor.tensor) if same is x else None
+            if slope == -1:
+                return abs(x)
+            if slope is not None and 0 <= slope <= 1:
+                return apply("leaky_relu", x, factor)
+    return None
