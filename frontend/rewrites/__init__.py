@@ -6,11 +6,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from runner.frontend.graph.graph import Evaluate, Graph
-from runner.frontend.rewrites import chains, convolutions, epilogues, moves, steps, transposes
+from runner.frontend.rewrites import (
+    chains,
+    convolutions,
+    epilogues,
+    finishing,
+    moves,
+    steps,
+    transposes,
+)
+from runner.frontend.rewrites.constant_channels import fold_constant_channels
 from runner.frontend.rewrites.constants import fold_constants
 from runner.frontend.rewrites.driver import apply_rules
 from runner.frontend.rewrites.duplicates import merge_duplicates
 from runner.frontend.rewrites.rule import Rule, rules_in
+from runner.frontend.rewrites.tables import tabulate
 
 # A stage is one sweep with a set of rules, or a function that needs to see the whole graph.
 Stage = tuple[Rule, ...] | Callable[[Graph, Evaluate, Counter[str]], Graph]
@@ -20,6 +30,9 @@ _STAGES: tuple[Stage, ...] = (
     rules_in(moves, transposes),
     merge_duplicates,
     _FUSION,
+    tabulate,
+    _FUSION + rules_in(finishing),
+    fold_constant_channels,
 )
 
 

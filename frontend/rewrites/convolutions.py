@@ -8,7 +8,7 @@ from runner.frontend.compose import linear
 from runner.frontend.graph.ops.axes import MatMul
 from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Pad, Reshape, Transpose
-from runner.frontend.graph.ops.windows import Conv, Sweep
+from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
 from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.graph.terms import unflatten
 from runner.frontend.rewrites.axes import Shuffle, matching_axis, permuted
@@ -131,5 +131,5 @@ def fold_input_scale_and_shift(conv: Site[Conv]) -> Tensor | None:
     return conv.add(conv.op, conv.view(computed(conv, rest, x), x), weights, bias, *residual)
 
 
-def is_padded(op: Conv) -> bool:
+def is_padded(op: Conv | Pool) -> bool:
     return any(sweep.before or sweep.after for sweep in (op.rows, op.columns))

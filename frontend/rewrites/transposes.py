@@ -127,7 +127,7 @@ def _stored_order(shuffle: Shuffle) -> list[int]:
 
 @rewrite(Reduce)
 def reduce_before_merging_axes(reduce: Site[Reduce]) -> Tensor | None:
-    """Merging the axes that a reduction keeps, such as batch and channels, would stop a transpose."""
+    """Merging axes that a reduction keeps, such as batch and channels, would stop a transpose."""
     reshape = reduce.producer(reduce.input, Reshape)
     transpose = reduce.producer(reshape.input, Transpose) if reshape else None
     shuffle = Shuffle.of(transpose, reduce.input.shape) if transpose else None

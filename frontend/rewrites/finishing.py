@@ -1,0 +1,62 @@
+"""Rules for the last sweep. Applied earlier, they would undo other rules or hide their patterns."""
+
+import numpy as np
+
+from runner.frontend.graph.ops.elementwise import Elementwise
+from runner.frontend.graph.ops.moves import Reshape, Transpose
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.terms import Term
+from runner.frontend.rewrites.axes import Shuffle
+from runner.frontend.rewrites.chains import fused
+from runner.frontend.rewrites.expressions import computed, cost, edited, only_input, scalar
+from runner.frontend.rewrites.rule import Site, rewrite
+
+# Up to this cost, computing a value again is faster than storing and loading it.
+MAX_REPEATED_COST = 3
+
+_CONTINUOUS = {"add", "subtract", "multiply", "divide", "minimum", "maximum"}
+
+
+@rewrite(Transpose)
+def merge_transposes_across_reshape(outer: Site[Transpose]) -> Tensor | None:
+    reshape = outer.sole_producer(outer.input, Reshape)
+    inner = outer.sole_producer(reshape.input, Transpose) if reshape else None
+    shuffle = Shuffle.of(inner, outer.input.shape) if inner else None
+    return shuffle.arranged(outer.build, outer.op.order) if shuffle else None
+
+
+@rewrite(Elementwise)
+def fuse_remaining_elementwise(site: Site[Elementwise]) -> Tensor | None:
+    """Across 8-bit tensors too, now that the tables are made, and a dequantization into each of
+    its readers."""
+    for x in site.inputs:
+        producer = site.producer(x, Elementwise)
+        if producer is None:
+            continue
+        source = only_input(producer)
+        widens = source is not None and source.nbytes < x.nbytes
+        may_repeat = widens and cost(producer.op) <= MAX_REPEATED_COST
+        if (may_repeat or not site.is_shared(x)) and (result := fused(site, producer)):
+            return result
+    return None
+
+
+@rewrite(Elementwise)
+def multiply_by_reciprocal(site: Site[Elementwise]) -> Tensor | None:
+    """The division of a hard swish. It may move the last bit, so a division that stands alone
+    stays, and so does one whose expression rounds or compares."""
+    functions = {step.function for step in site.op.steps}
+    is_smooth = functions <= _CONTINUOUS and site.output.dtype == np.float32
+    if not (is_smooth and {"divide", "minimum", "maximum"} <= functions):
+        return None
+    replaced = []
+
+    def edit(number: int, step: Term) -> Term:
+        divisor = scalar(step.operands[1].tensor) if step.function == "divide" else None
+        if divisor is None or not 2**-64 < abs(divisor) < 2**64:
+            return step
+        replaced.append(number)
+        return step.operands[0] * (1 / divisor)
+
+    result = edited(site, edit)
+    return computed(site, result) if replaced else None
