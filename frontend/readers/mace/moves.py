@@ -1,0 +1,165 @@
+"""Ops that only move elements."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from runner.frontend.compose import shapes
+from runner.frontend.errors import UnsupportedError, require
+from runner.frontend.graph.op import normalize_axis
+from runner.frontend.graph.ops.windows import Clamp
+from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.quantized.encoding import Encoding
+from runner.frontend.readers.mace import quantized
+from runner.frontend.readers.mace.registry import Call, Quantized, op
+from runner.frontend.readers.mace.schema import Layout, integers_as_doubles, meaning
+
+_PAD_MODES = {0: "constant", 1: "reflect", 2: "symmetric"}
+
+
+@op("Identity", Quantized.MOVED)
+def identity(call: Call, x: Tensor) -> Tensor:
+    return x
+
+
+@op("Shape", Quantized.AS_IS)
+def shape(call: Call, x: Tensor) -> Tensor:
+    return constant(x.shape, np.int32)
+
+
+@op("Reshape", Quantized.MOVED)
+def reshape(
+    call: Call, x: Tensor, target: Tensor | None = None, *, dim: Sequence[int] = ()
+) -> Tensor:
+    build = call.build
+    dim = dim or (build.integers(target) if target else ())
+    is_auto = call.layout == Layout.AUTO and x.rank == 4
+    if len(dim) != 4 and call.is_from_nchw(x):
+        x = shapes.transpose(build, x, shapes.NHWC_TO_NCHW)
+    y = build.reshape(x, [extent or x.shape[axis] for axis, extent in enumerate(dim)])
+    if not is_auto or y.rank != 4 or x.shape[::3] == y.shape[::3]:
+        return y
+    # The target is written as NHWC, but the elements are taken in NCHW order.
+    planes = shapes.transpose(build, x, shapes.NHWC_TO_NCHW)
+    planes = build.reshape(planes, [y.shape[axis] for axis in shapes.NHWC_TO_NCHW])
+    return shapes.transpose(build, planes, shapes.NCHW_TO_NHWC)
+
+
+def drop_axes(call: Call, x: Tensor, axes: Sequence[int] | None) -> Tensor:
+    """The axes that stay are in the source model's order."""
+    if call.is_from_nchw(x):
+        x = shapes.transpose(call.build, x, shapes.NHWC_TO_NCHW)
+        axes = axes and [shapes.NHWC_TO_NCHW.index(normalize_axis(axis, 4)) for axis in axes]
+    return shapes.squeeze(call.build, x, axes)
+
+
+@op("Squeeze", Quantized.MOVED)
+def squeeze(call: Call, x: Tensor, *, axis: Sequence[int] | None = None) -> Tensor:
+    return drop_axes(call, x, axis)
+
+
+@op("ExpandDims", Quantized.MOVED)
+def expand_dims(call: Call, x: Tensor, *unused: Tensor, axis: int = 0) -> Tensor:
+    return shapes.unsqueeze(call.build, x, [axis])
+
+
+@op("Transpose", Quantized.MOVED)
+def transpose(call: Call, x: Tensor, *unused: Tensor, dims: Sequence[int] = ()) -> Tensor:
+    return shapes.transpose(call.build, x, dims)
+
+
+def _on_output_scale(call: Call, parts: Sequence[Tensor]) -> list[Tensor]:
+    def rescaled(x: Tensor) -> Tensor:
+        output = call.encoding() if call.op.quantize_info else Encoding.of(parts[0])
+        if x.quantization == output.quantization and x not in call.found_ranges:
+            return x
+        return quantized.store(call, quantized.real(call, x), output)
+
+    return [rescaled(x) for x in parts] if any(map(call.is_quantized, parts)) else list(parts)
+
+
+@op("Concat", Quantized.AS_IS)
+def concat(call: Call, *parts: Tensor, axis: int = 3) -> Tensor:
+    return shapes.concat(call.build, _on_output_scale(call, parts), axis)
+
+
+@op("Stack", Quantized.AS_IS)
+def stack(call: Call, *parts: Tensor, axis: int = 0) -> Tensor:
+    return shapes.stack(call.build, _on_output_scale(call, parts), axis)
+
+
+@op("Split", Quantized.MOVED)
+def split(call: Call, x: Tensor, sizes: Tensor | None = None, *, axis: int = 3) -> list[Tensor]:
+    if sizes:
+        return shapes.split(call.build, x, axis, call.build.integers(sizes))
+    return shapes.split_evenly(call.build, x, axis, len(call.op.output))
+
+
+@op("StridedSlice", Quantized.MOVED)
+def strided_slice(
+    call: Call,
+    x: Tensor,
+    begin: Tensor,
+    end: Tensor,
+    strides: Tensor | None = None,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+) -> Tensor:
+    if ellipsis_mask or new_axis_mask:
+        raise UnsupportedError("ellipsis_mask and new_axis_mask are not supported")
+    starts, stops = call.build.integers(begin), call.build.integers(end)
+    steps = (*(call.build.integers(strides) if strides else ()), *[1] * len(starts))
+
+    def key(axis: int, start: int, stop: int) -> slice | int:
+        if call.arguments.get("slice"):  # the ends are sizes
+            return slice(start, None if stop == -1 else start + stop)
+        if shrink_axis_mask >> axis & 1:
+            return start
+        first, last = (
+            None if begin_mask >> axis & 1 else start,
+            None if end_mask >> axis & 1 else stop,
+        )
+        return slice(first, last, steps[axis])
+
+    bounds = enumerate(zip(starts, stops, strict=True))
+    return shapes.index(call.build, x, [key(axis, *pair) for axis, pair in bounds])
+
+
+@op("Gather", Quantized.MOVED)
+def gather(call: Call, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return shapes.gather(call.build, x, indices, axis)
+
+
+@op("Tile", Quantized.MOVED)
+def tile(call: Call, x: Tensor, repeats: Tensor) -> Tensor:
+    counts = call.build.integers(repeats)
+    require(len(counts) == x.rank, f"{len(counts)} repeats do not fit the shape {x.shape}")
+    # Axes of extent 1 repeat in one step, and at any rank.
+    pairs = list(zip(x.shape, counts, strict=True))
+    spread = shapes.broadcast(call.build, x, [count if n == 1 else n for n, count in pairs])
+    return shapes.tile(call.build, spread, [1 if n == 1 else count for n, count in pairs])
+
+
+@op("Pad", Quantized.AS_IS)
+def pad(
+    call: Call,
+    x: Tensor,
+    *unused: Tensor,
+    paddings: Sequence[int] = (),
+    pad_type: int = 0,
+    constant_value: float = 0,
+    runner_fill: Sequence[int] = (),
+) -> Tensor:
+    if x in call.found_ranges:
+        x = quantized.real(call, x)
+    if runner_fill:
+        (constant_value,) = integers_as_doubles(runner_fill)
+    elif call.is_quantized(x):
+        constant_value = Encoding.of(x).clamp(Clamp(constant_value, constant_value)).low
+    amounts = list(zip(paddings[::2], paddings[1::2], strict=True))
+    mode = meaning(_PAD_MODES, pad_type, "the pad type")
+    return shapes.pad(call.build, x, amounts, mode, constant_value)

@@ -1,0 +1,114 @@
+"""The table of MACE's ops. An op is a function of its inputs, with its arguments as keywords."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from runner.frontend.errors import require
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.terms import Term
+from runner.frontend.quantized.encoding import Encoding
+from runner.frontend.readers.mace.schema import Layout, dtype_of
+from runner.proto.mace_pb2 import OperatorDef
+
+Result = Tensor | Term | Sequence[Tensor]
+ResultT = TypeVar("ResultT")
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Result])
+
+
+class FoundRange(NamedTuple):
+    """The float32 scale and int32 zero point of a tensor whose range is found at run time."""
+
+    scale: Tensor
+    zero_point: Tensor
+
+
+@dataclass(frozen=True)
+class Call:
+    """One op of the file, as it is being translated."""
+
+    build: Builder
+    op: OperatorDef
+    arguments: Mapping[str, Any]
+    net_arguments: Mapping[str, Any]
+    # AUTO, NHWC or NCHW: what the op's rank-4 tensors and its axes are in.
+    layout: Layout
+    found_ranges: dict[Tensor, FoundRange]
+
+    def using(self, function: Callable[..., ResultT], *inputs: Any) -> ResultT:
+        """Calls a function with those of the op's arguments that it has keywords for."""
+        given = self.arguments.keys() & _keywords(function)
+        return function(self, *inputs, **{name: self.arguments[name] for name in given})
+
+    @property
+    def framework(self) -> int:
+        return self.arguments.get("framework_type", self.net_arguments.get("framework_type", 0))
+
+    @property
+    def on_stored_values(self) -> bool:
+        """Whether the op ignores its inputs' scales, as the graph's own ops do."""
+        return bool(self.arguments.get("runner_stored_values"))
+
+    def is_quantized(self, x: Tensor) -> bool:
+        return x.quantization is not None and not self.on_stored_values
+
+    def keeping_range(self, x: Tensor, moved: Tensor) -> Tensor:
+        """Notes that `moved` holds values of x, so that a range found at run time follows them."""
+        if x in self.found_ranges:
+            self.found_ranges[moved] = self.found_ranges[x]
+        return moved
+
+    def is_from_nchw(self, x: Tensor) -> bool:
+        """Whether x is an NHWC stand-in for a tensor that the source model has as NCHW."""
+        from_nchw = self.net_arguments.get("data_format") == Layout.NCHW
+        return from_nchw and self.layout == Layout.AUTO and x.rank == 4
+
+    def channel_axis(self, x: Tensor) -> int:
+        return 1 if self.layout == Layout.NCHW and x.rank == 4 else -1
+
+    def output_dtype(self, index: int = 0) -> np.dtype:
+        types = self.op.output_type
+        return dtype_of(types[index] if index < len(types) else self.arguments.get("T", 1))
+
+    def encoding(self, index: int = 0) -> Encoding:
+        require(index < len(self.op.quantize_info), "the quantized output has no scale")
+        info = self.op.quantize_info[index]
+        return Encoding(self.output_dtype(index), info.scale, info.zero_point)
+
+
+@cache
+def _keywords(function: Callable[..., Any]) -> frozenset[str]:
+    return frozenset(inspect.getfullargspec(function).kwonlyargs)
+
+
+class Quantized(Enum):
+    """How an op takes quantized inputs. A float result is then quantized to the output's scale."""
+
+    REAL = "as the float32 values that they stand for"
+    MOVED = "as stored values, which keep the first input's scale"
+    AS_IS = "as they are: the op sees to their scales"
+
+
+class Translator(NamedTuple):
+    function: Callable[..., Result]
+    quantized: Quantized
+    on_images: bool  # it takes and gives NHWC, whatever layout the file has it in
+
+
+OPS: dict[str, Translator] = {}
+
+
+def op(
+    name: str, quantized: Quantized = Quantized.REAL, on_images: bool = False
+) -> Callable[[FunctionT], FunctionT]:
+    def register(function: FunctionT) -> FunctionT:
+        OPS[name] = Translator(function, quantized, on_images)
+        return function
+
+    return register
