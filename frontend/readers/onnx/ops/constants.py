@@ -1,0 +1,59 @@
+"""Ops that a signature decides: constants, shapes, ranges and branches."""
+
+import math
+
+import numpy as np
+
+from runner.frontend.compose import shapes
+from runner.frontend.errors import require
+from runner.frontend.graph.builder import Builder, check_limits
+from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.readers.onnx.program import Body
+from runner.frontend.readers.onnx.registry import op
+
+
+@op("Constant")
+def literal(
+    build: Builder,
+    value_float: Tensor | None = None,
+    value_floats: Tensor | None = None,
+    value_int: Tensor | None = None,
+    value_ints: Tensor | None = None,
+    *,
+    value: Tensor | None = None,
+) -> Tensor:
+    given = [x for x in (value, value_float, value_floats, value_int, value_ints) if x]
+    require(len(given) == 1, "it must have exactly one value")
+    return given[0]
+
+
+@op("ConstantOfShape")
+def constant_of_shape(build: Builder, shape: Tensor, *, value: Tensor | None = None) -> Tensor:
+    fill = build.reshape(value, ()) if value else constant(0, np.float32)
+    return shapes.broadcast(build, fill, build.integers(shape))
+
+
+@op("Shape")
+def shape_of(build: Builder, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return constant(x.shape[start:end], np.int64)
+
+
+@op("Size")
+def size_of(build: Builder, x: Tensor) -> Tensor:
+    return constant(x.size, np.int64)
+
+
+@op("Range")
+def arange(
+    build: Builder, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1
+) -> Tensor:
+    first, stop, step = (build.value(x).item() for x in (start, limit, delta))
+    require(step and math.isfinite((stop - first) / step), f"a step of {step} never reaches {stop}")
+    count = math.ceil((stop - first) / step) if start.is_float else -((first - stop) // step)
+    result = check_limits(Tensor((max(count, 0),), start.dtype))
+    return constant(first + np.arange(result.size) * step, result.dtype)
+
+
+@op("If")
+def branch(build: Builder, condition: Tensor, *, then_branch: Body, else_branch: Body) -> Body:
+    return then_branch if build.value(condition).item() else else_branch

@@ -1,0 +1,190 @@
+"""Arithmetic, logic, casts and activations."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+
+import numpy as np
+
+from runner.frontend.compose import activations
+from runner.frontend.errors import UnsupportedError, require
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.terms import Operand, Term, apply, maximum, minimum, select, term
+from runner.frontend.readers.onnx.registry import op
+from runner.frontend.readers.onnx.tensors import converted, element_type
+
+UNARY: dict[str, Callable[[Term], Term]] = {
+    **{
+        name: partial(apply, name.lower())
+        for name in ("Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Sigmoid", "Sin", "Sqrt", "Tanh")
+    },
+    "Abs": abs,
+    "BitwiseNot": lambda x: ~x,
+    "HardSwish": activations.hard_swish,
+    "IsNaN": lambda x: ~apply("equal", x, x),
+    "Mish": activations.mish,
+    "Neg": lambda x: -x,
+    "Not": lambda x: ~x,
+    "Reciprocal": lambda x: 1 / x,
+    "Relu": activations.relu,
+    "Round": partial(apply, "round_even"),
+    "Sign": lambda x: select(x > 0, 1, x if x.dtype.kind == "u" else select(x < 0, -1, x)),
+    "Softplus": activations.softplus,
+    "Softsign": activations.softsign,
+    "Tan": lambda x: apply("sin", x) / apply("cos", x),
+}
+
+BINARY: dict[str, Callable[[Term, Term], Term]] = {
+    "Add": Term.__add__,
+    "And": Term.__and__,
+    "BitwiseAnd": Term.__and__,
+    "BitwiseOr": Term.__or__,
+    "BitwiseXor": partial(apply, "bit_xor"),
+    "Div": Term.__truediv__,
+    "Equal": partial(apply, "equal"),
+    "Greater": Term.__gt__,
+    "GreaterOrEqual": Term.__ge__,
+    "Less": Term.__lt__,
+    "LessOrEqual": Term.__le__,
+    "Mul": Term.__mul__,
+    "Or": Term.__or__,
+    "Sub": Term.__sub__,
+    "Xor": partial(apply, "bit_xor"),
+}
+
+
+def _unary(function: Callable[[Term], Term], build: Builder, x: Tensor) -> Term:
+    return function(term(x))
+
+
+def _binary(function: Callable[[Term, Term], Term], build: Builder, a: Tensor, b: Tensor) -> Term:
+    return function(term(a), term(b))
+
+
+def _variadic(function: Callable[[Term, Term], Term], build: Builder, *parts: Tensor) -> Term:
+    require(parts, "it has no inputs")
+    return reduce(function, map(term, parts))
+
+
+for name, unary in UNARY.items():
+    op(name)(partial(_unary, unary))
+for name, binary in BINARY.items():
+    op(name)(partial(_binary, binary))
+op("Max")(partial(_variadic, maximum))
+op("Min")(partial(_variadic, minimum))
+op("Sum")(partial(_variadic, Term.__add__))
+
+
+@op("Mean")
+def mean(build: Builder, *parts: Tensor) -> Term:
+    return _variadic(Term.__add__, build, *parts) / len(parts)
+
+
+@op("Mod")
+def modulo(build: Builder, a: Tensor, b: Tensor, *, fmod: int = 0) -> Term:
+    rest = apply("remainder", a, b)
+    if fmod or a.dtype.kind == "u":
+        return rest
+    negative = term(b) < 0
+    rest = select(select(negative, rest > 0, rest < 0), rest + b, rest)
+    return select(negative, -abs(rest), abs(rest)) if a.is_float else rest  # a zero has b's sign
+
+
+@op("Pow")
+def power(build: Builder, base: Tensor, exponent: Tensor) -> Term:
+    x = term(base)
+    if exponent.is_constant and exponent.size == 1 and exponent.rank <= base.rank:
+        count = exponent.values.item()
+        if count in (1, 2, 3):
+            return reduce(Term.__mul__, [x] * int(count))
+    if exponent.is_float and not base.is_float:
+        return apply("power", x.cast(np.float64), term(exponent).cast(np.float64)).cast(x.dtype)
+    return apply("power", x, term(exponent).cast(x.dtype))
+
+
+@op("IsInf")
+def is_infinite(
+    build: Builder, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1
+) -> Term:
+    low, high = (
+        -math.inf if detect_negative else math.nan,
+        math.inf if detect_positive else math.nan,
+    )
+    return apply("equal", x, low) | apply("equal", x, high)
+
+
+@op("Where")
+def where(build: Builder, condition: Tensor, if_true: Tensor, if_false: Tensor) -> Term:
+    return select(condition, if_true, if_false)
+
+
+@op("Clip")
+def clip(build: Builder, x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Term:
+    result = term(x)
+    for limit, bound in ((maximum, min), (minimum, max)):
+        if bound:
+            result = limit(result, term(build.reshape(bound, ())).cast(result.dtype))
+    return result
+
+
+# `saturate` and `round_mode` concern only 8-bit floats, which are refused.
+@op("Cast")
+def cast(build: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "") -> Tensor:
+    return converted(build, x, element_type(to))
+
+
+@op("CastLike")
+def cast_like(
+    build: Builder, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = ""
+) -> Tensor:
+    return converted(build, x, like.dtype)
+
+
+@op("LeakyRelu")
+def leaky_relu(build: Builder, x: Operand, *, alpha: float = 0.01) -> Term:
+    return activations.leaky_relu(x, alpha)
+
+
+@op("PRelu")
+def parametric_relu(build: Builder, x: Tensor, slope: Tensor) -> Term:
+    return (
+        activations.leaky_relu(x, slope) if x.is_float else select(term(x) < 0, term(x) * slope, x)
+    )
+
+
+@op("ThresholdedRelu")
+def thresholded_relu(build: Builder, x: Operand, *, alpha: float = 1.0) -> Term:
+    return activations.thresholded_relu(x, alpha)
+
+
+@op("HardSigmoid")
+def hard_sigmoid(build: Builder, x: Operand, *, alpha: float = 0.2, beta: float = 0.5) -> Term:
+    return activations.hard_sigmoid(x, alpha, beta)
+
+
+@op("Elu")
+def elu(build: Builder, x: Operand, *, alpha: float = 1.0) -> Term:
+    return activations.elu(x, alpha)
+
+
+@op("Celu")
+def celu(build: Builder, x: Tensor, *, alpha: float = 1.0) -> Term:
+    return select(term(x) < 0, (apply("exp", term(x) / alpha) - 1) * alpha, x)
+
+
+@op("Selu")
+def selu(build: Builder, x: Tensor, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Term:
+    return activations.elu(x, alpha) * gamma
+
+
+@op("Gelu", "com.microsoft.Gelu")
+def gelu(build: Builder, x: Tensor, *, approximate: str = "none") -> Term:
+    if approximate not in ("none", "tanh"):
+        raise UnsupportedError(f"the approximation {approximate!r} is unknown")
+    return activations.gelu(x, approximate == "tanh")
+
+
+@op("Swish")
+def swish(build: Builder, x: Tensor, *, alpha: float = 1.0) -> Term:
+    return activations.swish(x, alpha)

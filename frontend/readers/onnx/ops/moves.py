@@ -1,0 +1,197 @@
+"""Ops that rearrange elements by their shapes alone."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from runner.frontend.compose import shapes
+from runner.frontend.errors import ModelError, UnsupportedError, require
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.op import normalize_axis
+from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.graph.terms import Term, select, term
+from runner.frontend.readers.onnx.registry import Quantized, op
+
+MOVES = Quantized.MOVES
+
+
+def listed_axes(build: Builder, axes: Tensor | None, rank: int, count: int) -> list[int]:
+    """The `count` axes that an op's other lists refer to: by default, the first ones."""
+    given = build.integers(axes) if axes else range(count)
+    listed = [normalize_axis(axis, rank) for axis in given]
+    require(len(set(listed)) == len(listed) == count, f"{count} distinct axes are needed")
+    return listed
+
+
+@op("Identity", quantized=MOVES)
+def identity(build: Builder, x: Tensor) -> Tensor:
+    return x
+
+
+@op("Dropout")
+def dropout(
+    build: Builder,
+    x: Tensor,
+    ratio: Tensor | None = None,
+    training_mode: Tensor | None = None,
+    *,
+    seed: int = 0,
+) -> tuple[Tensor, Tensor]:
+    if training_mode and build.value(training_mode).any():
+        raise UnsupportedError("training mode is not supported")
+    return x, shapes.broadcast(build, constant(True), x.shape)
+
+
+@op("Reshape", quantized=MOVES)
+def reshape(build: Builder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+    extents = build.integers(shape)
+    if allowzero:
+        return build.reshape(x, extents)
+    require(0 not in extents[x.rank :], f"cannot reshape {x.shape} to {extents}")
+    return build.reshape(x, [extent or x.shape[axis] for axis, extent in enumerate(extents)])
+
+
+@op("Flatten", quantized=MOVES)
+def flatten(build: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
+    require(abs(axis) <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
+    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+@op("Squeeze", quantized=MOVES)
+def squeeze(build: Builder, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    return shapes.squeeze(build, x, build.integers(axes) if axes and axes.size else None)
+
+
+@op("Unsqueeze", quantized=MOVES)
+def unsqueeze(build: Builder, x: Tensor, axes: Tensor) -> Tensor:
+    return shapes.unsqueeze(build, x, build.integers(axes))
+
+
+@op("Transpose", quantized=MOVES)
+def transpose(build: Builder, x: Tensor, *, perm: tuple[int, ...] = ()) -> Tensor:
+    return shapes.transpose(build, x, perm or range(x.rank)[::-1])
+
+
+@op("Concat")
+def concat(build: Builder, *parts: Tensor, axis: int) -> Tensor:
+    return shapes.concat(build, parts, axis)
+
+
+@op("Split", quantized=MOVES)
+def split_axis(
+    build: Builder,
+    x: Tensor,
+    split: Tensor | None = None,
+    *,
+    axis: int = 0,
+    num_outputs: int | None = None,
+    output_count: int,
+) -> list[Tensor]:
+    if split and split.size:
+        return shapes.split(build, x, axis, build.integers(split))
+    if num_outputs is None:
+        return shapes.split_evenly(build, x, axis, output_count)
+    require(num_outputs == output_count > 0, f"{num_outputs} parts do not fit its outputs")
+    extent = x.shape[normalize_axis(axis, x.rank)]
+    size = -(-extent // num_outputs)
+    return shapes.split(
+        build, x, axis, [*[size] * (num_outputs - 1), extent - size * (num_outputs - 1)]
+    )
+
+
+@op("Slice", quantized=MOVES)
+def strided_slice(
+    build: Builder,
+    x: Tensor,
+    starts: Tensor,
+    ends: Tensor,
+    axes: Tensor | None = None,
+    steps: Tensor | None = None,
+) -> Tensor:
+    require(starts.size == ends.size == (steps or ends).size, "its lists differ in length")
+    strides = build.integers(steps) if steps else (1,) * starts.size
+    bounds = zip(build.integers(starts), build.integers(ends), strides, strict=True)
+    keys = [slice(None)] * x.rank
+    for axis, (start, end, step) in zip(
+        listed_axes(build, axes, x.rank, starts.size), bounds, strict=True
+    ):
+        # Unlike Python, a backward slice that starts before the first element still takes it.
+        keys[axis] = slice(max(start, -x.shape[axis]), end, step)
+    return shapes.index(build, x, keys)
+
+
+@op("Expand", quantized=MOVES)
+def expand(build: Builder, x: Tensor, shape: Tensor) -> Tensor:
+    extents = build.integers(shape)
+    try:
+        target = np.broadcast_shapes(x.shape, extents)
+    except ValueError:
+        raise ModelError(f"cannot expand {x.shape} to {extents}") from None
+    return shapes.broadcast(build, x, target)
+
+
+@op("Tile", quantized=MOVES)
+def tile(build: Builder, x: Tensor, repeats: Tensor) -> Tensor:
+    return shapes.tile(build, x, build.integers(repeats))
+
+
+@op("Pad")
+def pad(
+    build: Builder,
+    x: Tensor,
+    pads: Tensor,
+    value: Tensor | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: str = "constant",
+) -> Tensor:
+    require(mode in ("constant", "reflect", "edge", "wrap"), f"the mode {mode!r} is unknown")
+    widths, count = build.integers(pads), pads.size // 2
+    require(pads.size == 2 * (axes.size if axes else x.rank), f"{widths} cannot pad {x.shape}")
+    amounts = [(0, 0)] * x.rank
+    for position, axis in enumerate(listed_axes(build, axes, x.rank, count)):
+        amounts[axis] = (widths[position], widths[count + position])
+    shape = [extent + sum(pair) for extent, pair in zip(x.shape, amounts, strict=True)]
+    fill = build.value(value).item() if value and value.size else 0
+    result = shapes.pad(build, x, amounts, cast(shapes.PadMode, mode), fill)
+    if list(result.shape) == shape:
+        return result
+    # More was cropped than there is, which takes from the padding at the other end.
+    require(mode == "constant", f"{widths} crops more than {x.shape} holds")
+    return shapes.broadcast(build, constant(fill, x.dtype), shape)
+
+
+@op("Trilu")
+def triangle(build: Builder, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Term:
+    require(x.rank >= 2, f"{x.shape} holds no matrices")
+    rows, columns = (np.arange(extent) for extent in x.shape[-2:])
+    offsets = term(columns) - rows[:, None]
+    diagonal = build.reshape(k, ()) if k else 0
+    return select(offsets >= diagonal if upper else offsets <= diagonal, x, 0)
+
+
+def _swap_channel_order(build: Builder, x: Tensor, outer: int) -> Tensor:
+    """NHWC channels, from `outer` runs of the rest to the rest's runs of `outer`."""
+    runs = build.reshape(x, (*x.shape[:3], outer, -1))
+    return build.reshape(shapes.move_axis(build, runs, 3, 4), x.shape)
+
+
+@op("DepthToSpace", quantized=MOVES)
+def depth_to_space(build: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    require(mode in ("DCR", "CRD") and blocksize > 0, f"invalid blocks: {blocksize}, {mode!r}")
+    x = shapes.transpose(build, x, shapes.NCHW_TO_NHWC)
+    if mode == "CRD":
+        x = _swap_channel_order(build, x, x.shape[3] // blocksize**2)
+    y = shapes.depth_to_space(build, x, blocksize, blocksize)
+    return shapes.transpose(build, y, shapes.NHWC_TO_NCHW)
+
+
+@op("SpaceToDepth", quantized=MOVES)
+def space_to_depth(build: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    require(mode in ("DCR", "CRD"), f"the mode {mode!r} is unknown")
+    x = shapes.transpose(build, x, shapes.NCHW_TO_NHWC)
+    y = shapes.space_to_depth(build, x, blocksize, blocksize)
+    if mode == "CRD":
+        y = _swap_channel_order(build, y, blocksize**2)
+    return shapes.transpose(build, y, shapes.NHWC_TO_NCHW)

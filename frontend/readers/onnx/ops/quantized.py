@@ -1,0 +1,159 @@
+"""Quantize and dequantize, and the products of integers."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from runner.frontend.compose import linear, normalization, reductions, shapes
+from runner.frontend.errors import require
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.op import normalize_axis
+from runner.frontend.graph.ops.windows import Conv
+from runner.frontend.graph.tensor import Quantization, Tensor, constant
+from runner.frontend.graph.terms import apply, maximum, minimum, select, term
+from runner.frontend.readers.onnx.ops import linear as linear_ops
+from runner.frontend.readers.onnx.ops.window import Window
+from runner.frontend.readers.onnx.quantization import (
+    Dequantized,
+    Product,
+    Value,
+    dequantized_term,
+    quantize,
+    quantized_term,
+    real,
+)
+from runner.frontend.readers.onnx.registry import Quantized, op
+from runner.frontend.readers.onnx.tensors import element_type
+
+
+def _is_plain(scale: Tensor, zero_point: Tensor) -> bool:
+    """Whether these can sit on a tensor: constant, float32, positive, and not by blocks."""
+    known = scale.is_constant and zero_point.is_constant and scale.dtype == np.float32
+    flat = scale.rank <= 1 and zero_point.size in (1, scale.size)
+    return known and flat and bool(np.all((scale.values > 0) & np.isfinite(scale.values)))
+
+
+def _spread(build: Builder, values: Tensor, x: Tensor, axis: int, block_size: int) -> Tensor:
+    """A scale or zero point, shaped to broadcast against x."""
+    if values.size == 1:
+        return build.reshape(values, ())
+    if not block_size:
+        return normalization.along(build, values, x, axis)
+    blocks = np.arange(x.shape[normalize_axis(axis, x.rank)]) // block_size
+    return shapes.gather(build, values, constant(blocks), axis)
+
+
+@op("QuantizeLinear", "com.microsoft.QuantizeLinear", quantized=Quantized.AWARE)
+def quantize_linear(
+    build: Builder,
+    x: Value,
+    scale: Value,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    scale = real(build, scale)
+    zero_point = zero_point or constant(0, element_type(output_dtype) if output_dtype else np.uint8)
+    dtype, working = zero_point.dtype, element_type(precision) if precision else scale.dtype
+    require(dtype.kind in "iu" and scale.is_float, f"cannot quantize to {dtype} by {scale.dtype}")
+    is_float32 = working == np.float32 and (isinstance(x, Dequantized) or x.dtype == np.float32)
+    if is_float32 and scale.size == 1 and _is_plain(scale, zero_point):
+        target = Quantization.per_tensor(scale.values.item(), zero_point.values.item())
+        return quantize(build, x, dtype, target)
+    x = real(build, x)
+    scale, zero_point = (_spread(build, p, x, axis, block_size) for p in (scale, zero_point))
+    ratio = (term(x).cast(working) / term(scale).cast(working)).cast(working)
+    return build.elementwise(quantized_term(ratio, zero_point, dtype))
+
+
+@op("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def dequantize_linear(
+    build: Builder,
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Value:
+    zero_point = zero_point or constant(0, x.dtype)
+    fits = x.dtype.kind in "iu" and x.dtype == zero_point.dtype
+    require(fits, f"cannot dequantize {x.dtype} with a {zero_point.dtype} zero point")
+    dtype = element_type(output_dtype) if output_dtype else scale.dtype
+    spread = [_spread(build, p, x, axis, block_size) for p in (scale, zero_point)]
+    if block_size or dtype != np.float32 or not _is_plain(scale, zero_point):
+        return build.elementwise(dequantized_term(x, *spread), dtype)
+    zero_points = np.resize(zero_point.values, scale.size).astype(np.int64)
+    per_axis = normalize_axis(axis, x.rank) if scale.size > 1 else None
+    return Dequantized(x, scale.values.ravel(), zero_points, per_axis)
+
+
+@op("DynamicQuantizeLinear")
+def dynamic_quantize_linear(build: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    uint8 = np.dtype(np.uint8)
+    low = minimum(reductions.reduce(build, "min", x, range(x.rank), keep_axes=False), 0)
+    high = maximum(reductions.reduce(build, "max", x, range(x.rank), keep_axes=False), 0)
+    scale = build.elementwise(select(apply("equal", low, high), 1, (high - low) / 255))
+    zero_point = build.elementwise(apply("round_even", -low / scale), uint8)
+    return build.elementwise(quantized_term(term(x) / scale, zero_point, uint8)), scale, zero_point
+
+
+def _integer_product(
+    build: Builder,
+    multiply: Callable[[Tensor, Tensor], Tensor],
+    x: Tensor,
+    weights: Tensor,
+    x_zero: Tensor | None,
+    weight_zero: Tensor | None,
+) -> Tensor:
+    """multiply(x - x_zero, weights - weight_zero), for zero points that broadcast."""
+    x_zero, weight_zero = x_zero or constant(0, x.dtype), weight_zero or constant(0, weights.dtype)
+    plain = Quantization.per_tensor(1)
+    shared = set(weight_zero.values.flat) if weight_zero.is_constant else set()
+    if weights.is_constant and len(shared) == 1 and x_zero.size == 1:
+        # Both stay 8-bit: x's zero point, often found at run time, scales a constant.
+        weights = build.reshape(weights, weights.shape, Quantization.per_tensor(1, shared.pop()))
+        ones = shapes.broadcast(build, constant(1, x.dtype, plain), x.shape)
+        excess = term(multiply(ones, weights)) * term(x_zero).cast(np.int32)
+        return build.elementwise(term(multiply(build.reshape(x, x.shape, plain), weights)) - excess)
+    pairs = ((x, x_zero), (weights, weight_zero))
+    centred = (term(values).cast(np.int16) - term(zero).cast(np.int16) for values, zero in pairs)
+    return multiply(*map(build.elementwise, centred))
+
+
+@op("ConvInteger")
+def conv_integer(
+    build: Builder,
+    x: Tensor,
+    weights: Tensor,
+    x_zero: Tensor | None = None,
+    weight_zero: Tensor | None = None,
+    *,
+    window: Window,
+    group: int = 1,
+) -> Tensor:
+    def multiply(x: Tensor, weights: Tensor) -> Tensor:
+        operands = Product(Conv(), x, weights, None, np.dtype(np.int32))
+        return linear_ops.convolve(build, operands, window, group)
+
+    weight_zero = weight_zero and _spread(build, weight_zero, weights, 0, 0)
+    return _integer_product(build, multiply, x, weights, x_zero, weight_zero)
+
+
+@op("MatMulInteger")
+def matmul_integer(
+    build: Builder, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
+) -> Tensor:
+    def multiply(a: Tensor, b: Tensor) -> Tensor:
+        if b.rank == 2 and b.quantization:
+            return linear.dense(build, Conv(), a, shapes.transpose(build, b, (1, 0)))
+        return linear.matmul(build, a, b)
+
+    if a_zero and a_zero.rank == 1:
+        a_zero = _spread(build, a_zero, a, -2, 0)
+    return _integer_product(build, multiply, a, b, a_zero, b_zero)

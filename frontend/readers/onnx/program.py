@@ -1,0 +1,154 @@
+"""Parses an ONNX graph into steps, each bound to its op's function and decoded attributes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from graphlib import CycleError, TopologicalSorter
+from inspect import Parameter
+from typing import Any
+
+import numpy as np
+import onnx
+
+from runner.frontend import limits
+from runner.frontend.errors import ModelError, UnsupportedError, require
+from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.readers.onnx import registry
+from runner.frontend.readers.onnx.tensors import TensorLoader
+
+OLDEST_OPSET, NEWEST_OPSET = 7, 29
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    op_type: str
+    definition: registry.Definition
+    inputs: tuple[str, ...]  # an empty name is an input left out
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+
+    @property
+    def reads(self) -> set[str]:
+        """Its inputs, and whatever its subgraphs name."""
+        names = set(self.inputs)
+        for body in self.attributes.values():
+            if isinstance(body, Body):
+                names.update(body.outputs, *(step.reads for step in body.steps))
+        return names - {""}
+
+
+@dataclass(frozen=True)
+class Body:
+    """A graph or a subgraph, in running order."""
+
+    constants: Mapping[str, Tensor]
+    steps: Sequence[Step]
+    outputs: tuple[str, ...]
+
+
+class Parser:
+    def __init__(self, model: onnx.ModelProto, loader: TensorLoader) -> None:
+        self.opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
+        self.loader = loader
+        self.unsupported: set[str] = set()
+        if self.opsets.get("", 0) > NEWEST_OPSET:
+            raise UnsupportedError(f"opset {self.opsets['']} is newer than {NEWEST_OPSET}")
+
+    def body(self, graph: onnx.GraphProto) -> Body:
+        require(len(graph.node) <= limits.MAX_OPS, f"the graph has over {limits.MAX_OPS:,} ops")
+        if graph.sparse_initializer:
+            raise UnsupportedError("sparse initializers are not supported")
+        steps = [step for node in graph.node if (step := self._step(node))]
+        # A model that is refused for its ops should say so, whatever types its weights have.
+        stored = () if self.unsupported else graph.initializer
+        constants = {tensor.name: self.loader.load(tensor) for tensor in stored}
+        return Body(constants, _in_running_order(steps), tuple(x.name for x in graph.output))
+
+    def _step(self, node: onnx.NodeProto) -> Step | None:
+        domain = _domain(node.domain)
+        op_type = f"{domain}.{node.op_type}" if domain else node.op_type
+        require(domain in self.opsets, f"the model imports no opset for {op_type}")
+        opset = self.opsets[domain]
+        definition = registry.find(op_type, opset)
+        if definition is None:
+            self.unsupported.add(op_type)
+            return None
+        if not domain and _is_outdated(op_type, opset):
+            self.unsupported.add(f"{op_type} (opset {opset}; the oldest is {OLDEST_OPSET})")
+            return None
+        parameters = definition.signature.parameters
+        attributes = {
+            attribute.name: self._decode(onnx.helper.get_attribute_value(attribute))
+            for attribute in node.attribute
+        }
+        for name, group in definition.groups.items():
+            members = [field.name for field in fields(group) if field.name in attributes]
+            attributes[name] = group(**{member: attributes.pop(member) for member in members})
+        if unknown := attributes.keys() - parameters.keys():
+            self.unsupported.add(f"{op_type} (attribute {min(unknown)})")
+            return None
+        for name, value in attributes.items():
+            if parameters[name].kind is not Parameter.KEYWORD_ONLY:
+                attributes[name] = _as_tensor(value)
+        outputs = tuple(node.output)
+        if "output_count" in parameters:
+            attributes["output_count"] = len(outputs) - (outputs[-1:] == ("",))
+        name = node.name or next(filter(None, outputs), op_type)
+        step = Step(name, op_type, definition, tuple(node.input), outputs, attributes)
+        _check_arguments(step)
+        return step
+
+    def _decode(self, value: Any) -> Any:
+        match value:
+            case bytes():
+                return value.decode()
+            case list():
+                return tuple(map(self._decode, value))
+            case onnx.TensorProto():
+                return self.loader.load(value)
+            case onnx.GraphProto():
+                return self.body(value)
+        return value
+
+
+def _as_tensor(value: Any) -> Tensor:
+    """Numbers in attributes are float32 or int64."""
+    array = np.asarray(value)
+    return constant(array, np.float32 if array.dtype.kind == "f" and array.size else np.int64)
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _is_outdated(op_type: str, opset: int) -> bool:
+    """Whether the op was redefined between this opset and the oldest that is supported."""
+    if opset >= OLDEST_OPSET or not onnx.defs.has(op_type, OLDEST_OPSET):
+        return False
+    return onnx.defs.get_schema(op_type, OLDEST_OPSET).since_version > opset
+
+
+def _check_arguments(step: Step) -> None:
+    signature, layer = step.definition.signature, f"layer {step.name!r} ({step.op_type})"
+    try:
+        arguments = signature.bind("build", *step.inputs, **step.attributes).arguments
+    except TypeError as error:
+        raise ModelError(f"{layer} has the wrong inputs or attributes: {error}") from None
+    for name, parameter in signature.parameters.items():
+        optional = parameter.default is not parameter.empty
+        require(optional or arguments.get(name) != "", f"{layer} lacks its input {name!r}")
+
+
+def _in_running_order(steps: Sequence[Step]) -> Sequence[Step]:
+    """The format demands this order, but tools that edit graphs often break it."""
+    producers = {name: index for index, step in enumerate(steps) for name in step.outputs}
+    needs = {
+        index: {producers[name] for name in step.reads if name in producers}
+        for index, step in enumerate(steps)
+    }
+    if all(earlier < index for index in needs for earlier in needs[index]):
+        return steps
+    try:
+        return [steps[index] for index in TopologicalSorter(needs).static_order()]
+    except CycleError as error:
+        raise ModelError(f"the graph has a cycle at {steps[error.args[1][0]].name!r}") from None

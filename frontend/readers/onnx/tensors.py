@@ -1,0 +1,81 @@
+"""ONNX's element types, declared values and stored tensors."""
+
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
+
+from runner.frontend.errors import ModelError, UnsupportedError, require
+from runner.frontend.graph.builder import Builder, check_limits
+from runner.frontend.graph.tensor import Array, Tensor, constant
+from runner.frontend.graph.terms import Term, term
+from runner.frontend.source import Port
+
+_INTEGERS = (f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+ELEMENT_TYPES = {"FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL", *_INTEGERS}
+
+
+def element_type(code: int) -> np.dtype:
+    require(code in TensorProto.DataType.values(), f"the element type {code} is unknown")
+    name = TensorProto.DataType.Name(code)
+    if name not in ELEMENT_TYPES:
+        raise UnsupportedError(f"the element type {name.lower()} is not supported")
+    return np.dtype(helper.tensor_dtype_to_np_dtype(code))
+
+
+def converted(build: Builder, x: Tensor | Term, dtype: np.dtype) -> Tensor:
+    """A tensor of this type: x itself, if it already is one."""
+    x = term(x)
+    return x.tensor if x.tensor and x.tensor.dtype == dtype else build.elementwise(x, dtype)
+
+
+def port(value: ValueInfoProto) -> Port:
+    if not value.type.HasField("tensor_type"):
+        raise UnsupportedError(f"{value.name!r} is not declared as a tensor")
+    declared = value.type.tensor_type
+    # Exporters write an open extent as a name, as nothing, or as -1.
+    shape = tuple(
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
+        for dim in declared.shape.dim
+    )
+    dtype = element_type(declared.elem_type)
+    return Port(value.name, shape if declared.HasField("shape") else None, dtype)
+
+
+class TensorLoader:
+    """Decodes stored tensors. External data is mapped, and only from the model's own folder."""
+
+    def __init__(self, model: Path) -> None:
+        self.folder = model.parent
+        # Model hubs link a model and its data into one other folder.
+        self.allowed_folders = (model.parent.resolve(), model.resolve().parent)
+        self.files: dict[Path, Array] = {}
+
+    def load(self, stored: TensorProto) -> Tensor:
+        declared = check_limits(Tensor(tuple(stored.dims), element_type(stored.data_type)))
+        external = stored.data_location == TensorProto.EXTERNAL
+        try:
+            values = self._external(stored, declared) if external else numpy_helper.to_array(stored)
+        except ValueError as error:
+            raise ModelError(f"the data of tensor {stored.name!r} is damaged: {error}") from error
+        return constant(values, name=stored.name)
+
+    def _external(self, stored: TensorProto, declared: Tensor) -> Array:
+        entries = {entry.key: entry.value for entry in stored.external_data}
+        location, size = entries.get("location", ""), declared.nbytes
+        offset, length = int(entries.get("offset") or 0), int(entries.get("length") or size)
+        require(length == size, f"tensor {stored.name!r} needs {size} bytes, not {length}")
+        data = self._mapped(location)
+        inside = 0 <= offset <= len(data) - size
+        require(inside, f"tensor {stored.name!r} lies past the end of the weight file {location!r}")
+        values = data[offset : offset + size].view(declared.dtype).reshape(declared.shape)
+        return np.require(values, requirements="A")
+
+    def _mapped(self, location: str) -> Array:
+        path = self.folder / location
+        if path not in self.files:
+            inside = any(map(path.resolve().is_relative_to, self.allowed_folders))
+            require(inside, f"the weight file {location!r} is outside the model's folder")
+            require(path.is_file(), f"the weight file {location!r} is missing from {self.folder}")
+            self.files[path] = np.asarray(np.memmap(path, np.uint8, "r"))
+        return self.files[path]
