@@ -25,3 +25,15 @@ def multiply_fixed(x: Term, multiplier: int, shift: int) -> Term:
     """`rescale`, for a factor that is already a multiplier and a shift."""
     product = apply("high_multiply", x << shift if shift > 0 else x, multiplier)
     return apply("rounding_shift", product, -shift) if shift < 0 else product
+
+
+def rescale_wide(x: Term, factor: float) -> Term:
+    """int64 x times a factor, with Rounding.WIDE."""
+    multiplier, shift = quantize_factor(factor)
+    require(shift < 15, f"the quantization factor {factor} is out of range")
+    return x * narrow_multiplier(multiplier) + 2 ** (14 - shift) >> 15 - shift
+
+
+def narrow_multiplier(multiplier: int) -> int:
+    """Q31 rounded to Q15."""
+    return min(multiplier + 2**15 >> 16, 2**15 - 1)

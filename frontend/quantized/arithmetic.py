@@ -10,11 +10,19 @@ from runner.frontend.fixed_point import multiply_fixed, quantize_factor, rescale
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.windows import Clamp
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.graph.terms import Term, term
-from runner.frontend.quantized.encoding import UNBOUNDED, Encoding, centered, scale_of
+from runner.frontend.graph.terms import Term, select, term
+from runner.frontend.quantized import gemmlowp
+from runner.frontend.quantized.encoding import (
+    UNBOUNDED,
+    Encoding,
+    Precision,
+    centered,
+    factor_of,
+    scale_of,
+)
 
 
-def on_one_scale(a: Tensor, b: Tensor, extra_bits: int) -> tuple[Term, Term, float]:
+def _on_one_scale(a: Tensor, b: Tensor, extra_bits: int) -> tuple[Term, Term, float]:
     """Both operands in steps of one finer scale, and that scale."""
     require(a.dtype == b.dtype, f"cannot combine {a.dtype} and {b.dtype}")
     common = 2 * max(scale_of(a), scale_of(b))
@@ -23,7 +31,7 @@ def on_one_scale(a: Tensor, b: Tensor, extra_bits: int) -> tuple[Term, Term, flo
 
 
 def _addends(a: Tensor, b: Tensor) -> tuple[Term, Term, float]:
-    return on_one_scale(a, b, 20 if a.dtype.itemsize == 1 else 15)
+    return _on_one_scale(a, b, 20 if a.dtype.itemsize == 1 else 15)
 
 
 def add(build: Builder, a: Tensor, b: Tensor, output: Encoding, real: Clamp = UNBOUNDED) -> Tensor:
@@ -44,15 +52,32 @@ def multiply(
     b: Tensor,
     output: Encoding,
     real: Clamp = UNBOUNDED,
-    precision: type[np.floating] = np.float64,
+    precision: Precision = np.float64,
 ) -> Tensor:
     """`precision` is that in which the engine combines the scales."""
-    factor = precision(scale_of(a)) * precision(scale_of(b)) / precision(output.scale)
-    return output.store(build, rescale(centered(a) * centered(b), float(factor)), real)
+    factor = factor_of(precision, scale_of(a), scale_of(b), over=output.scale)
+    return output.store(build, rescale(centered(a) * centered(b), factor), real)
+
+
+def divide(build: Builder, a: Tensor, b: Tensor, output: Encoding, real: Clamp) -> Tensor:
+    divisor = centered(b)
+    dividend = select(divisor < 0, -centered(a), centered(a))
+    inverse, inverse_shift = gemmlowp.reciprocal(abs(divisor))
+    headroom = gemmlowp.leading_zeros(abs(dividend)) - 1
+    quotient = gemmlowp.times(dividend << headroom, inverse)
+    factor = factor_of(np.float32, scale_of(a), over=scale_of(b) * output.scale)
+    multiplier, shift = quantize_factor(factor)
+    scaled = gemmlowp.scale_by(quotient, multiplier, inverse_shift - headroom + shift)
+    return output.store(build, scaled, real)
+
+
+def comparable(x: Tensor) -> Term:
+    """Integers that order as the real values do, as far as 8 bits of fraction tell them apart."""
+    return rescale(centered(x) << 8, scale_of(x))
 
 
 def squared_difference(build: Builder, a: Tensor, b: Tensor, output: Encoding) -> Tensor:
-    first, second, scale = on_one_scale(a, b, 7 if a.dtype.itemsize == 1 else 0)
+    first, second, scale = _on_one_scale(a, b, 7 if a.dtype.itemsize == 1 else 0)
     difference = first - second
     return output.store(build, rescale(difference * difference, scale * scale / output.scale))
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import tflite
 
-from runner.frontend.errors import UnsupportedError
+from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.ops.windows import Clamp
+from runner.frontend.graph.ops.windows import Clamp, Sweep
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.quantized.encoding import Encoding
+from runner.frontend.quantized.encoding import Encoding, Precision
 from runner.frontend.readers.tflite.model_file import Operator
 
 if TYPE_CHECKING:
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 FLOAT = ("float32",)
 QUANTIZED = ("int8", "uint8", "int16")
 INTEGERS = ("int32", "int64")
-ANY = (*FLOAT, "float16", *QUANTIZED, *INTEGERS, "uint32", "bool")
+BOOL = ("bool",)
+NUMBERS = (*FLOAT, *QUANTIZED, *INTEGERS)
+ANY = (*NUMBERS, "float16", "uint32", *BOOL)
 
 _FUSED_ACTIVATIONS = {
     tflite.ActivationFunctionType.NONE: Clamp(),
@@ -53,13 +56,38 @@ class Layer:
     def encoding(self) -> Encoding:
         return Encoding.of(self.output)
 
+    @property
+    def precision(self) -> Precision:
+        """Several ops combine their scales in float32 in LiteRT, and in float64 in TFLite Micro."""
+        return np.float32 if self.is_litert else np.float64
+
     def options(self, kind: type) -> Any:
         return self.operator.options(kind)
 
     def clamp(self, options: Any) -> Clamp:
         """The fused activation, in the output's stored values."""
         real = fused_activation(options)
-        return real if self.output.is_float else self.encoding.clamp(real)
+        return self.encoding.clamp(real) if self.output.quantization else real
+
+    def variable(self, index: int) -> Tensor:
+        """The present value of an input that is kept between calls."""
+        declared = self._declared_variable(index)
+        return self.translation.variables.read(declared, declared)
+
+    def update_variable(self, index: int, value: Tensor) -> None:
+        declared = self._declared_variable(index)
+        self.translation.variables.values[declared] = self.build.reshape(value, declared.shape)
+
+    def _declared_variable(self, index: int) -> Tensor:
+        declared = self.operator.inputs[index]
+        if declared is None:
+            raise ModelError("its state is missing")
+        return declared
+
+    def integer(self, x: Tensor) -> int:
+        """The value of an input that serves as an attribute."""
+        require(x.size == 1, f"it needs one number, not the shape {x.shape}")
+        return self.build.integers(x)[0]
 
 
 def fused_activation(options: Any) -> Clamp:
@@ -69,7 +97,19 @@ def fused_activation(options: Any) -> Clamp:
     return _FUSED_ACTIVATIONS[code]
 
 
-# Takes the layer, then its inputs. An input that a file may leave out has a default of None.
+def sweeps(
+    options: Any, image: Tensor, size: Sequence[int], dilations: Sequence[int] = (1, 1)
+) -> tuple[Sweep, Sweep]:
+    """How a window of `size` moves down and across an image."""
+    require(image.rank == 4, f"cannot slide a window over the shape {image.shape}")
+    rows = Sweep(size[0], options.StrideH(), dilations[0])
+    columns = Sweep(size[1], options.StrideW(), dilations[1])
+    if options.Padding() == tflite.Padding.SAME:
+        return rows.padded_same(image.shape[1]), columns.padded_same(image.shape[2])
+    return rows, columns
+
+
+# Takes the layer, then its inputs. An input that a file may leave out is `Tensor | None`.
 Translate = Callable[..., Tensor | Sequence[Tensor]]
 TranslateT = TypeVar("TranslateT", bound=Translate)
 

@@ -36,7 +36,7 @@ _DTYPES = {
     "INT4": np.dtype(np.int8),
 }
 # Strings, variable handles and the like. No op computes on this type.
-_OPAQUE = np.dtype(object)
+OPAQUE = np.dtype(object)
 
 # A table whose every field has its default: a four-byte vtable, then the offset back to it.
 _EMPTY_TABLE = (b"\4\0\4\0\4\0\0\0", 4)
@@ -49,7 +49,6 @@ class Operator:
     name: str
     inputs: tuple[Tensor | None, ...]
     outputs: tuple[Tensor, ...]
-    intermediates: tuple[Tensor, ...]
     record: Any
 
     def options(self, kind: type) -> Any:
@@ -69,7 +68,7 @@ class Subgraph:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     operators: tuple[Operator, ...]
-    variables: tuple[Tensor, ...]  # the tensors that keep their values between calls
+    variables: frozenset[Tensor]  # the tensors that keep their values between calls
     signatures: dict[Tensor, Shape]  # shapes with -1 for the extents that may change
     names: dict[Tensor, str]  # unique and never empty, unlike the file's own
 
@@ -134,15 +133,14 @@ def _subgraph(record: Any, op_names: list[str], buffers: list[Array]) -> Subgrap
     def operator(op: Any) -> Operator:
         require(op.OpcodeIndex() < len(op_names), f"op code {op.OpcodeIndex()} does not exist")
         inputs = tuple(None if i == ABSENT else at(i) for i in vector(op.InputsAsNumpy()))
-        outputs, intermediates = listed(op.OutputsAsNumpy()), listed(op.IntermediatesAsNumpy())
-        return Operator(op_names[op.OpcodeIndex()], inputs, outputs, intermediates, op)
+        return Operator(op_names[op.OpcodeIndex()], inputs, listed(op.OutputsAsNumpy()), op)
 
     pairs = list(zip(tensors, records, strict=True))
     return Subgraph(
         inputs=listed(record.InputsAsNumpy()),
         outputs=listed(record.OutputsAsNumpy()),
         operators=tuple(map(operator, _each(record.Operators, record.OperatorsLength()))),
-        variables=tuple(tensor for tensor, each in pairs if each.IsVariable()),
+        variables=frozenset(tensor for tensor, each in pairs if each.IsVariable()),
         signatures={tensor: _shape(each.ShapeSignatureAsNumpy()) for tensor, each in pairs},
         names=_unique_names(tensors),
     )
@@ -167,12 +165,12 @@ def _shape(field: Array | int) -> Shape:
 def _tensor(record: Any, buffers: list[Array]) -> Tensor:
     name, shape = _text(record.Name()), _shape(record.ShapeAsNumpy())
     type_name = _TYPE_NAMES.get(record.Type(), "")
-    dtype = _DTYPES.get(type_name, _OPAQUE)
+    dtype = _DTYPES.get(type_name, OPAQUE)
     check_limits(Tensor(shape, dtype))
     quantization = _quantization(record.Quantization(), shape) if dtype.kind in "iu" else None
     require(record.Buffer() < max(1, len(buffers)), f"the buffer of {name!r} does not exist")
     raw = buffers[record.Buffer()] if buffers else vector(0)
-    if dtype == _OPAQUE or not raw.size:
+    if dtype == OPAQUE or (not raw.size and all(shape)):
         return Tensor(shape, dtype, quantization, name=name)
     if record.Sparsity():
         raise UnsupportedError(f"tensor {name!r} is stored sparse; convert without sparsity")

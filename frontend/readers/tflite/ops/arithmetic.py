@@ -1,14 +1,116 @@
+"""Arithmetic on two tensors or more, which broadcast."""
+
+import functools
+import operator
+from typing import Any
+
 import tflite
 
+from runner.frontend.errors import require
+from runner.frontend.fixed_point import rescale
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.graph.terms import clip, term
+from runner.frontend.graph.terms import Term, apply, clip, maximum, minimum, select, term
 from runner.frontend.quantized import arithmetic
-from runner.frontend.readers.tflite.layer import FLOAT, QUANTIZED, Layer, fused_activation, reads
+from runner.frontend.quantized.encoding import centered, scale_of
+from runner.frontend.readers.tflite.layer import (
+    FLOAT,
+    INTEGERS,
+    NUMBERS,
+    QUANTIZED,
+    Layer,
+    fused_activation,
+    reads,
+)
 
 
-@reads("ADD", FLOAT + QUANTIZED)
+def _is_quantized(x: Tensor) -> bool:
+    """An int32 may carry a scale, which these ops ignore."""
+    return x.quantization is not None and x.dtype.name in QUANTIZED
+
+
+def _activated(layer: Layer, result: Term, options: Any) -> Tensor:
+    return layer.build.elementwise(clip(result, *fused_activation(options)))
+
+
+@reads("ADD", NUMBERS)
 def add(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
-    real = fused_activation(layer.options(tflite.AddOptions))
+    options = layer.options(tflite.AddOptions)
+    if _is_quantized(a):
+        return arithmetic.add(layer.build, a, b, layer.encoding, fused_activation(options))
+    return _activated(layer, term(a) + b, options)
+
+
+@reads("SUB", NUMBERS)
+def subtract(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    options = layer.options(tflite.SubOptions)
+    if _is_quantized(a):
+        return arithmetic.subtract(layer.build, a, b, layer.encoding, fused_activation(options))
+    return _activated(layer, term(a) - b, options)
+
+
+@reads("MUL", NUMBERS)
+def multiply(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    options = layer.options(tflite.MulOptions)
+    if _is_quantized(a):
+        real = fused_activation(options)
+        return arithmetic.multiply(layer.build, a, b, layer.encoding, real, layer.precision)
+    return _activated(layer, term(a) * b, options)
+
+
+@reads("DIV", NUMBERS)
+def divide(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    options = layer.options(tflite.DivOptions)
+    if _is_quantized(a):
+        return arithmetic.divide(layer.build, a, b, layer.encoding, fused_activation(options))
+    return _activated(layer, term(a) / b, options)
+
+
+@reads("SQUARED_DIFFERENCE", (*FLOAT, "int8", "int16", "int32"))
+def squared_difference(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    if _is_quantized(a):
+        return arithmetic.squared_difference(layer.build, a, b, layer.encoding)
+    difference = term(a) - b
+    return layer.build.elementwise(difference * difference)
+
+
+@reads("ADD_N", (*FLOAT, "int8", "int32"))
+def add_all(layer: Layer, first: Tensor, *others: Tensor) -> Tensor:
+    if not _is_quantized(first):
+        return layer.build.elementwise(functools.reduce(operator.add, others, term(first)))
+    require(all(x.quantization == first.quantization for x in others), "its inputs' scales differ")
+    total = functools.reduce(operator.add, map(centered, others), centered(first))
+    factor = scale_of(first) / (2**19 * layer.encoding.scale)
+    return layer.encoding.store(layer.build, rescale(total << 19, factor))
+
+
+@reads("MAXIMUM", NUMBERS)
+def larger(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    """Of the stored values: converters give all three tensors one scale."""
+    return layer.build.elementwise(maximum(a, b), quantization=layer.output.quantization)
+
+
+@reads("MINIMUM", NUMBERS)
+def smaller(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    return layer.build.elementwise(minimum(a, b), quantization=layer.output.quantization)
+
+
+@reads("POW", (*FLOAT, "int32"))
+def power(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    return layer.build.elementwise(apply("power", a, b))
+
+
+def _floor_remainder(a: Tensor, b: Tensor) -> Term:
+    rest = apply("remainder", a, b)
+    return select(select(term(b) < 0, rest > 0, rest < 0), rest + b, rest)
+
+
+@reads("FLOOR_MOD", FLOAT + INTEGERS)
+def floor_remainder(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    return layer.build.elementwise(_floor_remainder(a, b))
+
+
+@reads("FLOOR_DIV", FLOAT + INTEGERS)
+def floor_divide(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
     if a.is_float:
-        return layer.build.elementwise(clip(term(a) + b, *real))
-    return arithmetic.add(layer.build, a, b, layer.encoding, real)
+        return layer.build.elementwise(apply("floor", term(a) / b))
+    return layer.build.elementwise((term(a) - _floor_remainder(a, b)) / b)

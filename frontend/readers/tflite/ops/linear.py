@@ -1,50 +1,27 @@
 """Convolutions and matrix products."""
 
-from dataclasses import replace
-from functools import partial
+import struct
 from typing import Any
 
 import numpy as np
 import tflite
 
 from runner.frontend.compose import linear, shapes
-from runner.frontend.errors import require
-from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding, Sweep
+from runner.frontend.errors import UnsupportedError, require
+from runner.frontend.fixed_point import rescale, rescale_wide
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.ops.windows import Conv, Sweep
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.quantized.encoding import scale_of
-from runner.frontend.readers.tflite.layer import FLOAT, QUANTIZED, Layer, reads
-
-
-def sweeps(options: Any, x: Tensor, size: tuple[int, ...], dilations=(1, 1)) -> tuple[Sweep, Sweep]:
-    require(x.rank == 4 and len(size) == 2, f"cannot slide a window over the shape {x.shape}")
-    rows = Sweep(size[0], options.StrideH(), dilations[0])
-    columns = Sweep(size[1], options.StrideW(), dilations[1])
-    if options.Padding() == tflite.Padding.SAME:
-        return rows.padded_same(x.shape[1]), columns.padded_same(x.shape[2])
-    return rows, columns
-
-
-def _weighted(layer, compose, op, x, weights, scales, bias, narrow=False):
-    if x.is_float:
-        return compose(op, x, weights, bias)
-    products = np.resize(scales, weights.shape[0]) * scale_of(x)
-    if narrow:
-        products = products.astype(np.float32).astype(np.float64)
-    rounding = Rounding.WIDE if x.dtype == np.int16 else Rounding.DOUBLE
-    op = replace(op, rescale=Rescale(tuple((products / layer.encoding.scale).tolist()), rounding))
-    return compose(op, x, weights, bias, layer.output.dtype, layer.output.quantization)
-
-
-def _convolve(
-    layer: Layer, options: Any, x: Tensor, weights: Tensor, bias: Tensor | None
-) -> Tensor:
-    dilations = (options.DilationHFactor(), options.DilationWFactor())
-    rows, columns = sweeps(options, x, weights.shape[1:3], dilations)
-    op = Conv(rows, columns, x.shape[3] // max(1, weights.shape[3]), layer.clamp(options))
-    scales = weights.quantization and weights.quantization.scales
-    return _weighted(
-        layer, partial(linear.conv, layer.build), op, x, weights, scales, bias, x.dtype == np.uint8
-    )
+from runner.frontend.graph.terms import term
+from runner.frontend.quantized.encoding import centered, scale_of
+from runner.frontend.readers.tflite.layer import FLOAT, QUANTIZED, Layer, reads, sweeps
+from runner.frontend.readers.tflite.weights import (
+    as_float,
+    filter_scales,
+    float_rescaled_product,
+    hybrid_product,
+    integer_product,
+)
 
 
 @reads("CONV_2D", FLOAT + QUANTIZED)
@@ -58,20 +35,92 @@ def depthwise(layer: Layer, x: Tensor, weights: Tensor, bias: Tensor | None = No
     return _convolve(layer, layer.options(tflite.DepthwiseConv2DOptions), x, filters, bias)
 
 
+def _convolve(
+    layer: Layer, options: Any, x: Tensor, weights: Tensor, bias: Tensor | None
+) -> Tensor:
+    require(weights.rank == 4 and weights.size, f"its weights have the shape {weights.shape}")
+    dilations = (options.DilationHFactor(), options.DilationWFactor())
+    rows, columns = sweeps(options, x, weights.shape[1:3], dilations)
+    op = Conv(rows, columns, x.shape[3] // weights.shape[3], layer.clamp(options))
+    if weights.is_float:
+        return linear.conv(layer.build, op, x, weights, bias)
+    if x.is_float:
+        symmetric = layer.operator.name == "CONV_2D" and len(set(filter_scales(weights))) == 1
+        return hybrid_product(layer, linear.conv, op, x, weights, bias, symmetric=symmetric)
+    precision = np.float32 if x.dtype == np.uint8 else np.float64
+    return integer_product(layer, linear.conv, op, x, weights, bias, precision)
+
+
 @reads("FULLY_CONNECTED", FLOAT + QUANTIZED)
 def fully_connected(layer: Layer, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     options = layer.options(tflite.FullyConnectedOptions)
-    if not options.KeepNumDims():
-        x = layer.build.reshape(x, (-1, weights.shape[1]))
-    scales = weights.quantization and weights.quantization.scales
-    op = Conv(clamp=layer.clamp(options))
-    return _weighted(
-        layer,
-        partial(linear.dense, layer.build),
-        op,
-        x,
-        weights,
-        scales,
-        bias,
-        bool(scales) and len(scales) == 1,
+    if options.WeightsFormat() != tflite.FullyConnectedOptionsWeightsFormat.DEFAULT:
+        raise UnsupportedError("shuffled weights are not supported")
+    require(weights.rank == 2, f"its weights have the shape {weights.shape}")
+    op, rows = Conv(clamp=layer.clamp(options)), layer.build.reshape(x, (-1, weights.shape[1]))
+    if weights.is_float:
+        y = linear.dense(layer.build, op, rows, weights, bias)
+    elif x.is_float:
+        symmetric = not options.AsymmetricQuantizeInputs()
+        y = hybrid_product(layer, linear.dense, op, rows, weights, bias, symmetric=symmetric)
+    elif layer.is_litert:
+        y = float_rescaled_product(layer, linear.dense, op, rows, weights, bias)
+    else:
+        per_channel = weights.quantization and weights.quantization.axis is not None
+        precision = np.float64 if per_channel else np.float32
+        y = integer_product(layer, linear.dense, op, rows, weights, bias, precision)
+    return layer.build.reshape(y, (*x.shape[:-1], y.shape[1])) if options.KeepNumDims() else y
+
+
+@reads("BATCH_MATMUL", (*FLOAT, "int8", "int16"))
+def batch_matmul(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    build, options = layer.build, layer.options(tflite.BatchMatMulOptions)
+    b = as_float(layer, b) if a.is_float else b
+    a = shapes.move_axis(build, a, -2, -1) if options.AdjX() else a
+    b = shapes.move_axis(build, b, -2, -1) if options.AdjY() else b
+    if a.is_float:
+        return linear.matmul(build, a, b)
+    output = layer.encoding
+    factor = float(np.float32(scale_of(a) * scale_of(b))) / output.scale
+    if a.dtype == np.int16:
+        sums = linear.matmul(build, *(build.elementwise(term(x), np.int64) for x in (a, b)))
+        return output.store(build, rescale_wide(term(sums), factor))
+    sums = linear.matmul(build, *(build.elementwise(centered(x), np.int16) for x in (a, b)))
+    return output.store(build, rescale(term(sums), factor))
+
+
+@reads("TRANSPOSE_CONV", FLOAT + QUANTIZED, data_input=2)
+def transposed_conv(
+    layer: Layer, shape: Tensor, weights: Tensor, x: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    options = layer.options(tflite.TransposeConvOptions)
+    # TFLite Micro never reads the shape input, and a plan for a device cannot depend on it.
+    is_fixed = not (
+        layer.is_litert or shape.is_constant or shape not in layer.build.inputs.values()
     )
+    extents = layer.output.shape if is_fixed else layer.build.integers(shape)
+    require(len(extents) == weights.rank == 4, f"cannot give {extents} with {weights.shape}")
+    rows, columns = sweeps(options, Tensor(extents, x.dtype), weights.shape[1:3])
+    op = Conv(rows, columns, clamp=layer.clamp(options))
+
+    def compose(build: Builder, op: Conv, *operands: Any) -> Tensor:
+        return linear.transposed_conv(build, op, extents[1:3], *operands)
+
+    if x.is_float:
+        return compose(layer.build, op, x, as_float(layer, weights), bias)
+    precision = np.float32 if x.dtype == np.uint8 else np.float64
+    return integer_product(layer, compose, op, x, weights, bias, precision)
+
+
+@reads("Convolution2DTransposeBias", FLOAT)
+def mediapipe_transposed_conv(layer: Layer, x: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
+    """Its options are a C struct: the padding (1 is SAME), and the strides across and down."""
+    require(x.rank == weights.rank == 4, f"cannot convolve {x.shape} with {weights.shape}")
+    require(len(layer.operator.custom_options) >= 12, "its options are missing")
+    padding, *strides = struct.unpack_from("<3i", layer.operator.custom_options)
+    windows, size = [], []
+    for extent, taps, stride in zip(x.shape[1:3], weights.shape[1:3], strides[::-1], strict=True):
+        size.append(extent * stride if padding == 1 else (extent - 1) * stride + taps)
+        window = Sweep(taps, stride)
+        windows.append(window.padded_same(size[-1]) if padding == 1 else window)
+    return linear.transposed_conv(layer.build, Conv(windows[0], windows[1]), size, x, weights, bias)

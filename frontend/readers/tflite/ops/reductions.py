@@ -1,39 +1,90 @@
+"""Ops that combine the elements along some axes."""
+
 import tflite
 
-from runner.frontend.compose import reductions
-from runner.frontend.graph.ops.windows import Pool
+from runner.frontend.compose import normalization, reductions, shapes
+from runner.frontend.errors import require
+from runner.frontend.graph.op import normalize_axis
+from runner.frontend.graph.ops.axes import ArgReduce, ReduceKind
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.quantized import arithmetic
+from runner.frontend.graph.terms import apply, maximum, term
+from runner.frontend.quantized import activations, arithmetic
 from runner.frontend.quantized import softmax as quantized
-from runner.frontend.readers.tflite.layer import FLOAT, QUANTIZED, Layer, reads
-from runner.frontend.readers.tflite.ops.linear import sweeps
+from runner.frontend.readers.tflite.layer import (
+    BOOL,
+    FLOAT,
+    INTEGERS,
+    NUMBERS,
+    QUANTIZED,
+    Layer,
+    reads,
+)
 
-
-@reads("MAX_POOL_2D", FLOAT + QUANTIZED)
-@reads("AVERAGE_POOL_2D", FLOAT + QUANTIZED)
-def pool(layer: Layer, x: Tensor) -> Tensor:
-    options = layer.options(tflite.Pool2DOptions)
-    rows, columns = sweeps(options, x, (options.FilterHeight(), options.FilterWidth()))
-    op = Pool(
-        "max" if layer.operator.name == "MAX_POOL_2D" else "average",
-        rows,
-        columns,
-        layer.clamp(options),
-    )
-    return layer.build.add(op, x, quantization=layer.output.quantization)
+_KINDS: dict[str, ReduceKind] = {
+    "MEAN": "mean",
+    "SUM": "sum",
+    "REDUCE_PROD": "product",
+    "REDUCE_MAX": "max",
+    "REDUCE_MIN": "min",
+    "REDUCE_ANY": "max",
+    "REDUCE_ALL": "min",
+}
 
 
 @reads("MEAN", FLOAT + QUANTIZED)
-def mean(layer: Layer, x: Tensor, axes: Tensor) -> Tensor:
-    build, keep = layer.build, layer.options(tflite.ReducerOptions).KeepDims()
-    if x.is_float:
-        return reductions.reduce(build, "mean", x, build.integers(axes), keep)
-    return arithmetic.total(build, x, build.integers(axes), keep, layer.encoding, mean=True)
+@reads("SUM", NUMBERS)
+@reads("REDUCE_PROD", FLOAT + INTEGERS)
+@reads("REDUCE_MAX", NUMBERS)
+@reads("REDUCE_MIN", NUMBERS)
+@reads("REDUCE_ANY", BOOL)
+@reads("REDUCE_ALL", BOOL)
+def reduce(layer: Layer, x: Tensor, axes: Tensor) -> Tensor:
+    build, kind = layer.build, _KINDS[layer.operator.name]
+    over, keep = build.integers(axes), layer.options(tflite.ReducerOptions).KeepDims()
+    if kind in ("mean", "sum") and x.dtype.name in QUANTIZED:
+        return arithmetic.total(build, x, over, keep, layer.encoding, mean=kind == "mean")
+    return reductions.reduce(build, kind, x, over, keep)
+
+
+@reads("ARG_MAX", NUMBERS)
+@reads("ARG_MIN", NUMBERS)
+def arg_reduce(layer: Layer, x: Tensor, axis: Tensor) -> Tensor:
+    along = normalize_axis(layer.integer(axis), x.rank)
+    require(layer.output.dtype.name in INTEGERS, f"an index cannot be {layer.output.dtype}")
+    op = ArgReduce("max" if layer.operator.name == "ARG_MAX" else "min", along)
+    indices = shapes.squeeze(layer.build, layer.build.add(op, x), [along])
+    return layer.build.elementwise(term(indices), layer.output.dtype)
 
 
 @reads("SOFTMAX", FLOAT + QUANTIZED)
 def softmax(layer: Layer, x: Tensor) -> Tensor:
-    beta = layer.options(tflite.SoftmaxOptions).Beta()
+    build, beta = layer.build, layer.options(tflite.SoftmaxOptions).Beta()
     if x.is_float:
-        return reductions.softmax(layer.build, x)
-    return quantized.softmax(layer.build, x, layer.encoding, beta)
+        return reductions.softmax(build, x if beta == 1 else build.elementwise(term(x) * beta))
+    require(layer.output.dtype.name in QUANTIZED, f"it cannot give {layer.output.dtype}")
+    return quantized.softmax(build, x, layer.encoding, beta)
+
+
+@reads("LOG_SOFTMAX", (*FLOAT, "int8", "uint8"))
+def log_softmax(layer: Layer, x: Tensor) -> Tensor:
+    if x.is_float:
+        return reductions.softmax(layer.build, x, log=True)
+    return quantized.log_softmax(layer.build, x, layer.encoding)
+
+
+@reads("L2_NORMALIZATION", (*FLOAT, "int8", "uint8"))
+def l2_normalize(layer: Layer, x: Tensor) -> Tensor:
+    build = layer.build
+    if not x.is_float:
+        return activations.l2_normalize(build, x, layer.encoding)
+    energy = reductions.reduce(build, "sum", build.elementwise(term(x) * x), [-1])
+    return build.elementwise(term(x) / build.elementwise(maximum(apply("sqrt", energy), 1e-6)))
+
+
+@reads("LOCAL_RESPONSE_NORMALIZATION", FLOAT)
+def local_response_norm(layer: Layer, x: Tensor) -> Tensor:
+    options = layer.options(tflite.LocalResponseNormalizationOptions)
+    window = range(-options.Radius(), options.Radius() + 1)
+    factors = (options.Bias(), options.Alpha(), options.Beta())
+    normalized = normalization.local_response_norm(layer.build, x, -1, window, *factors)
+    return layer.build.elementwise(normalized)
