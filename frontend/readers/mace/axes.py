@@ -13,9 +13,7 @@ from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.mace import quantized
 from runner.frontend.readers.mace.moves import drop_axes
 from runner.frontend.readers.mace.registry import Call, Quantized, op
-from runner.frontend.readers.mace.schema import REDUCE_KINDS, Layout, meaning
-
-_BILINEAR_RULES = {0: "asymmetric", 1: "half_pixel", 2: "pytorch_half_pixel"}
+from runner.frontend.readers.mace.schema import BILINEAR_RULES, REDUCE_KINDS, Layout, meaning
 
 
 @op("Reduce")
@@ -101,7 +99,7 @@ def resize_bilinear(
         fits = size.dtype == np.int32 and weights.dtype == (np.float32 if x.is_float else np.int32)
         require(fits and size.is_constant and weights.is_constant, "bad interpolation tables")
         return call.build.add(Interpolate(runner_axis), x, size, weights, dtype=call.output_dtype())
-    rule = meaning(_BILINEAR_RULES, coordinate_transformation_mode, "the coordinate mode")
+    rule = meaning(BILINEAR_RULES, coordinate_transformation_mode, "the coordinate mode")
     for axis, extent, _ in call.using(_new_sizes, x, size):
         positions = resize.source_positions(
             x.shape[axis], extent, "align_corners" if align_corners else rule

@@ -84,6 +84,7 @@ ELTWISE_FUNCTIONS = {
     Eltwise.POWER: "power",
 }
 REDUCE_KINDS = {0: "mean", 1: "min", 2: "max", 3: "product", 4: "sum"}
+BILINEAR_RULES = {0: "asymmetric", 1: "half_pixel", 2: "pytorch_half_pixel"}
 POOL_KINDS = {1: "average", 2: "max"}
 
 

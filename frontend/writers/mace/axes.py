@@ -1,0 +1,78 @@
+"""The ops that combine elements along an axis, as MACE's."""
+
+from typing import Any
+
+import numpy as np
+
+from runner.frontend.compose import resize
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.axes import ArgReduce, Interpolate, MatMul, Reduce, Softmax
+from runner.frontend.graph.ops.quantized_softmax import QuantizedSoftmax
+from runner.frontend.readers.mace.schema import BILINEAR_RULES, REDUCE_KINDS, Layout
+from runner.frontend.writers.mace.layers import Emitter, are_float32, lowers
+
+_REDUCE_TYPES = {kind: code for code, kind in REDUCE_KINDS.items()}
+
+
+def _emit_arithmetic(out: Emitter, kind: str, node: Node[Any], **arguments: Any) -> None:
+    emit = out.emit if are_float32(*node.inputs, node.output) else out.emit_stored
+    emit(kind, node.inputs, node.output, **arguments)
+
+
+@lowers(MatMul)
+def emit_matmul(out: Emitter, node: Node[MatMul]) -> None:
+    a, b = node.inputs
+    if a.shape[0] != b.shape[0] and are_float32(a, b):  # MACE repeats only an operand of rank 2
+        a, b = (out.reshaped(x, x.shape[1:]) if x.shape[0] == 1 else x for x in (a, b))
+    _emit_arithmetic(out, "MatMul", Node(node.op, (a, b), node.outputs))
+
+
+@lowers(Reduce)
+def emit_reduce(out: Emitter, node: Node[Reduce]) -> None:
+    code = _REDUCE_TYPES[node.op.kind]
+    _emit_arithmetic(out, "Reduce", node, reduce_type=code, axis=[node.op.axis], keepdims=1)
+
+
+@lowers(Softmax)
+def emit_softmax(out: Emitter, node: Node[Softmax]) -> None:
+    _emit_arithmetic(out, "Softmax", node, use_log=node.op.log)
+
+
+@lowers(QuantizedSoftmax)
+def emit_quantized_softmax(out: Emitter, node: Node[QuantizedSoftmax]) -> None:
+    out.emit_stored("Softmax", node.inputs, node.output)
+
+
+@lowers(ArgReduce)
+def emit_arg_reduce(out: Emitter, node: Node[ArgReduce]) -> None:
+    op = node.op
+    arguments = {"axis": op.axis, "argmin": op.kind == "min", "keepdims": 1}
+    if op.last_on_ties != (op.kind == "max"):
+        arguments["runner_last_on_ties"] = op.last_on_ties
+    is_plain = are_float32(node.input) and node.output.dtype == np.int32
+    (out.emit if is_plain else out.emit_stored)("ArgMax", node.inputs, node.output, **arguments)
+
+
+@lowers(Interpolate)
+def emit_interpolate(out: Emitter, node: Node[Interpolate]) -> None:
+    x, y = node.input, node.output
+    if x.rank == 4 and node.op.axis in (1, 2) and are_float32(x, y):
+        modes = [(rule, "coordinate_transformation_mode", n) for n, rule in BILINEAR_RULES.items()]
+        for rule, argument, value in [*modes, ("align_corners", "align_corners", 1)]:
+            if _is_linear(node, rule):
+                arguments = {"size": y.shape[1:3], "data_format": Layout.AUTO, argument: value}
+                out.emit("ResizeBilinear", [x], y, **arguments)
+                return
+    out.emit_stored("ResizeBilinear", node.inputs, y, runner_axis=node.op.axis)
+
+
+def _is_linear(node: Node[Interpolate], rule: str) -> bool:
+    axis = node.op.axis
+    positions = resize.source_positions(node.input.shape[axis], node.output.shape[axis], rule)
+    build = Builder({}, lambda graph, feeds: {})
+    resize.linear(build, node.input, axis, positions)
+    return bool(build.nodes) and all(
+        np.array_equal(ours.values, theirs.values)
+        for ours, theirs in zip(node.inputs[1:], build.nodes[0].inputs[1:], strict=True)
+    )

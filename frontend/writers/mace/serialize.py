@@ -1,0 +1,125 @@
+"""Names a model's tensors, packs its weights, and spells it all as a NetDef."""
+
+import zlib
+
+import numpy as np
+
+from runner.frontend.graph.tensor import Array, Tensor
+from runner.frontend.readers.mace.container import MaceFile, as_model
+from runner.frontend.readers.mace.schema import (
+    BFLOAT16,
+    DTYPES,
+    FORMAT_VERSION,
+    HALF,
+    TYPE_CODES,
+    Layout,
+    encode_arguments,
+)
+from runner.frontend.writers.mace.layers import Layer, Layers
+from runner.proto.mace_pb2 import InputOutputInfo, NetDef
+
+_FLOAT = TYPE_CODES[np.dtype(np.float32)]
+FLOAT_TYPES = {"bf16": TYPE_CODES[BFLOAT16], "fp16": HALF}
+_ALIGNMENT = 4
+
+
+def serialize(model: Layers, precision: str | None = None) -> tuple[MaceFile, dict[Tensor, str]]:
+    """The file, with float weights in this precision, and what it calls each computed tensor."""
+    writer = _Writer(model, FLOAT_TYPES.get(precision or "", _FLOAT))
+    for layer in model.layers:
+        writer.add(layer)
+    net, blob = writer.net, bytes(writer.blob)
+    net.data_size = len(blob)
+    net.input_info.extend(_port(name, x) for name, x in model.inputs.items())
+    net.output_info.extend(_port(name, x) for name, x in model.outputs.items())
+    arguments = {
+        "filter_format": Layout.OIHW,
+        "data_format": Layout.NHWC,
+        "runtime_type": 0,
+        "runner_format_version": FORMAT_VERSION,
+        "runner_data_crc32": zlib.crc32(blob),
+    }
+    if any(x.quantization for layer in model.layers for x in layer.inputs):
+        arguments["quantize_flag"] = 1
+    net.arg.extend(encode_arguments(arguments))
+    return MaceFile(as_model(net), np.frombuffer(blob, np.uint8)), writer.names
+
+
+def _port(name: str, x: Tensor) -> InputOutputInfo:
+    layout = Layout.NHWC if x.rank == 4 else Layout.NONE
+    info = InputOutputInfo(
+        name=name, alias=name, dims=x.shape, data_type=TYPE_CODES[x.dtype], data_format=layout
+    )
+    if x.quantization:
+        info.scale, info.zero_point = x.quantization.scale, x.zero_point
+    return info
+
+
+class _Writer:
+    def __init__(self, model: Layers, float_type: int) -> None:
+        self.net = NetDef(data_type=float_type)
+        self.blob = bytearray()
+        self.names = {x: name for name, x in (*model.outputs.items(), *model.inputs.items())}
+        self._source_names = model.names
+        self._taken = dict.fromkeys(self.names.values(), 0)
+        self._constants: dict[object, str] = {}
+
+    def add(self, layer: Layer) -> None:
+        y = layer.output
+        inputs = [
+            self._constant(layer, index) if x.is_constant else self.names[x]
+            for index, x in enumerate(layer.inputs)
+        ]
+        if y not in self.names:
+            self.names[y] = self._unique(self._source_names.get(y, f"{layer.name}:{layer.type}"))
+        own_type = self._type_code(layer, y if layer.type == "Quantize" else layer.inputs[0])
+        arguments = {"T": own_type, "data_format": Layout.NHWC, **layer.arguments}
+        op = self.net.op.add(
+            name=layer.name,
+            type=layer.type,
+            input=inputs,
+            output=[self.names[y]],
+            output_shape=[{"dims": y.shape}],
+            arg=encode_arguments(arguments),
+        )
+        if self._type_code(layer, y) != own_type:
+            op.output_type.append(self._type_code(layer, y))
+        if y.quantization and y.quantization.axis is None:
+            op.quantize_info.add(scale=y.quantization.scale, zero_point=y.zero_point)
+
+    def _type_code(self, layer: Layer, x: Tensor) -> int:
+        """A standard float op has the net's type, whatever the width of its constants."""
+        is_nets = x.is_float and not layer.on_stored_values
+        return self.net.data_type if is_nets else TYPE_CODES[x.dtype]
+
+    def _unique(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._taken[wanted] += 1
+            name = f"{wanted}_{self._taken[wanted]}"
+        self._taken[name] = 0
+        return name
+
+    def _constant(self, layer: Layer, index: int) -> str:
+        """Equal constants are stored once, as are the weights of an unrolled layer's steps."""
+        x = layer.inputs[index]
+        values, code = self._stored(layer, x)
+        key = (values.tobytes(), code, x.shape, x.quantization)
+        if key not in self._constants:
+            self.blob += bytes(-len(self.blob) % _ALIGNMENT)
+            self._constants[key] = name = self._unique(f"{layer.name}/{index}")
+            tensor = self.net.tensors.add(
+                name=name, dims=x.shape, data_type=code, offset=len(self.blob), data_size=x.size
+            )
+            if x.quantization:  # an op's own arguments hold what depends on per-channel scales
+                tensor.scale, tensor.zero_point = max(x.quantization.scales), x.zero_point
+                tensor.quantized = True
+            self.blob += key[0]
+        return self._constants[key]
+
+    def _stored(self, layer: Layer, x: Tensor) -> tuple[Array, int]:
+        code = self._type_code(layer, x)
+        with np.errstate(over="ignore"):
+            values = x.values.astype(DTYPES[code], copy=False)
+        overflows = x.is_float and (np.isinf(values) & np.isfinite(x.values)).any()
+        return (x.values, TYPE_CODES[x.dtype]) if overflows else (values, code)

@@ -1,0 +1,104 @@
+"""Convolutions and pooling as MACE's ops."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.moves import Pad
+from runner.frontend.graph.ops.windows import Clamp, Conv, Pool, Sweep
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.terms import clip, term
+from runner.frontend.readers.mace.schema import POOL_KINDS, Layout, Padding, doubles_as_integers
+from runner.frontend.writers.mace.layers import Emitter, are_float32, lowers
+from runner.frontend.writers.mace.moves import emit_pad
+from runner.frontend.writers.mace.pointwise import emit_term
+
+_POOL_TYPES = {kind: code for code, kind in POOL_KINDS.items()}
+
+
+def _padding(x: Tensor, rows: Sweep, columns: Sweep) -> dict[str, Any] | None:
+    """The arguments that give these sweeps' padding, if any do."""
+    sweeps = (rows, columns)
+    if not any(s.before or s.after for s in sweeps):
+        return {"padding": Padding.VALID}
+    if all(s == s.padded_same(n) for s, n in zip(sweeps, x.shape[1:3], strict=True)):
+        return {"padding": Padding.SAME}
+    if all(s.after - s.before in (0, 1) for s in sweeps):
+        return {"padding_values": [s.before + s.after for s in sweeps]}
+    return None
+
+
+def _steps(rows: Sweep, columns: Sweep) -> dict[str, Any]:
+    return {
+        "data_format": Layout.AUTO,
+        "strides": (rows.stride, columns.stride),
+        "dilations": (rows.dilation, columns.dilation),
+    }
+
+
+def _activation(clamp: Clamp) -> dict[str, Any] | None:
+    if clamp == Clamp():
+        return {}
+    if clamp.low != 0:
+        return None
+    if clamp.high == math.inf:
+        return {"activation": "RELU"}
+    return {"activation": "RELUX", "max_limit": float(clamp.high)}
+
+
+@lowers(Conv)
+def emit_conv(out: Emitter, node: Node[Conv]) -> None:
+    op, (x, weights, bias, *residual) = node.op, node.inputs
+    padding = _padding(x, op.rows, op.columns)
+    if padding is None:
+        amounts = ((0, 0), *((s.before, s.after) for s in (op.rows, op.columns)), (0, 0))
+        pad = Pad(amounts, x.zero_point)
+        padded = Node(pad, (x,), (pad.infer(x),))
+        emit_pad(out, padded)
+        x, padding = padded.output, {"padding": Padding.VALID}
+    arguments = _steps(op.rows, op.columns) | padding
+    if op.groups == x.shape[3] > 1:
+        kind = "DepthwiseConv2d"
+        multiplier = weights.shape[0] // op.groups
+        by_channel = out.reshaped(weights, (op.groups, multiplier, *weights.shape[1:3]))
+        weights = out.transposed(by_channel, (1, 0, 2, 3))
+    else:
+        kind, weights = "Conv2D", out.transposed(weights, (0, 3, 1, 2))
+        arguments |= {"runner_groups": op.groups} if op.groups > 1 else {}
+    inputs, activation = (x, weights, bias), _activation(op.clamp)
+    is_float32 = are_float32(*inputs, node.output)
+    # What MACE cannot fuse follows as ops of its own.
+    is_whole = not residual and (activation is not None or not is_float32)
+    y = node.output if is_whole else replace(node.output)
+    if is_float32:
+        out.emit(kind, inputs, y, **arguments, **(activation or {} if is_whole else {}))
+    else:
+        arguments["runner_clamp"] = doubles_as_integers(op.clamp if is_whole else Clamp())
+        if op.rescale:
+            arguments["runner_factors"] = doubles_as_integers(op.rescale.factors)
+            arguments["runner_rounding"] = op.rescale.rounding.value
+        out.emit_stored(kind, inputs, y, **arguments)
+    if not is_whole:
+        emit_term(out, clip(term(y) + residual[0] if residual else y, *op.clamp), node.output)
+
+
+@lowers(Pool)
+def emit_pool(out: Emitter, node: Node[Pool]) -> None:
+    op, x = node.op, node.input
+    explicit = [amount for s in (op.rows, op.columns) for amount in (s.before, s.after)]
+    arguments = {
+        **_steps(op.rows, op.columns),
+        **(_padding(x, op.rows, op.columns) or {"runner_padding": explicit}),
+        "kernels": (op.rows.size, op.columns.size),
+        "pooling_type": _POOL_TYPES[op.kind],
+        "round_mode": 0,
+    }
+    if op.clamp.within(x.dtype) == Clamp().within(x.dtype):
+        out.emit_move("Pooling", [x], node.output, **arguments)
+    elif x.is_float:
+        y = out.emit_move("Pooling", [x], replace(node.output), **arguments)
+        emit_term(out, clip(y, *op.clamp), node.output)
+    else:
+        clamp = doubles_as_integers(op.clamp)
+        out.emit_stored("Pooling", [x], node.output, **arguments, runner_clamp=clamp)
