@@ -8,11 +8,12 @@ import numpy as np
 
 from runner.frontend.compose import reductions
 from runner.frontend.errors import require
+from runner.frontend.graph.ops.quantized_softmax import QuantizedSoftmax
 from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding
-from runner.frontend.graph.tensor import Quantization, Tensor, value_range
+from runner.frontend.graph.tensor import Tensor, value_range
 from runner.frontend.graph.terms import Term, apply, clip, maximum, minimum, select, term
+from runner.frontend.quantized import gemmlowp
 from runner.frontend.quantized.encoding import Encoding, real_values, scale_of
-from runner.frontend.quantized.softmax import softmax as fixed_point_softmax
 from runner.frontend.readers.mace.registry import Call, FoundRange, Quantized, op
 
 # One of the layers in compose.linear, with the builder bound.
@@ -112,7 +113,8 @@ def softmax(call: Call, x: Tensor, *, runner_reach: int = 128) -> Tensor:
         shares = term(reductions.softmax(build, real(call, x)))
         return build.elementwise(shares * 255, np.uint8, output.quantization)
     bits, reach = (5, runner_reach) if x.dtype == np.int8 else (6, 255)
-    unit = 2.0 ** (bits - 31)
-    truncated = Quantization.per_tensor(math.floor(scale_of(x) / unit) * unit, x.zero_point)
-    x = build.reshape(x, x.shape, truncated)
-    return fixed_point_softmax(build, x, output, reach=reach, difference_bits=bits)
+    differences = np.arange(256) * math.floor(min(scale_of(x) * 2 ** (31 - bits), 2**31 - 1))
+    counts = (np.arange(256) <= reach) & (differences < 2**31)
+    exps = gemmlowp.exp_of_negative(term((-differences * counts).astype(np.int32)), bits)
+    table = build.elementwise(select(counts, exps, 0))
+    return build.add(QuantizedSoftmax(), x, table, quantization=output.quantization)

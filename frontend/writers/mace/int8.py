@@ -31,6 +31,10 @@ def is_quantizable(layer: Layer) -> bool:
     return has_weights and not layer.on_stored_values
 
 
+def _keeps_scale(layer: Layer) -> bool:
+    return layer.type in _KEEP_SCALE or layer.arguments.get("constant_value") == 0
+
+
 def quantize(model: Layers, ranges: Ranges) -> Layers:
     """`ranges` has the lowest and highest value of each float tensor that is not a constant."""
     quantizer = _Quantizer(model, ranges)
@@ -86,11 +90,12 @@ class _Quantizer:
         if layer.on_stored_values or layer.output.dtype != np.float32:
             return False
         computed = [x for x in layer.inputs if x.is_float and not x.is_constant]
-        if layer.type in _KEEP_SCALE and set(computed) & self._inputs:
+        if _keeps_scale(layer) and set(computed) & self._inputs:
             return True  # so that the model starts with its Quantize, which a device may drop
         arguments = layer.arguments
         has_8_bit_form = (
-            layer.type in _KEEP_SCALE | _OWN_SCALE
+            _keeps_scale(layer)
+            or layer.type in _OWN_SCALE
             or arguments.get("type") in (Eltwise.SUM, Eltwise.SUBTRACT, Eltwise.MULTIPLY)
             or arguments.get("use_log") == 0
             or arguments.get("reduce_type") == 0
@@ -112,7 +117,7 @@ class _Quantizer:
         inputs = tuple(
             self._as_integer(x) if x.is_float and not x.is_constant else x for x in layer.inputs
         )
-        quantization = inputs[0].quantization if layer.type in _KEEP_SCALE else None
+        quantization = inputs[0].quantization if _keeps_scale(layer) else None
         if layer.type == "Softmax":
             quantization = _PROBABILITIES
             layer = replace(layer, arguments={**layer.arguments, "runner_reach": 255})
