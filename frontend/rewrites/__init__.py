@@ -9,6 +9,7 @@ from runner.frontend.graph.graph import Evaluate, Graph
 from runner.frontend.rewrites import (
     chains,
     convolutions,
+    embeddings,
     epilogues,
     finishing,
     moves,
@@ -31,9 +32,17 @@ _STAGES: tuple[Stage, ...] = (
     merge_duplicates,
     _FUSION,
     tabulate,
-    _FUSION + rules_in(finishing),
+    _FUSION + rules_in(embeddings, finishing),
+    fold_constants,
     fold_constant_channels,
 )
+
+# What `skip` may name.
+REWRITE_NAMES = frozenset(
+    name
+    for stage in _STAGES
+    for name in ([rule.name for rule in stage] if isinstance(stage, tuple) else [stage.__name__])
+) - {fold_constants.__name__}
 
 
 class Rewritten(NamedTuple):
@@ -48,6 +57,7 @@ def rewrite_graph(
 
     `evaluate` is given graphs of constant nodes, and must run them as they are.
     """
+    assert skip <= REWRITE_NAMES, f"no such rewrites: {skip - REWRITE_NAMES}"
     live = replace(graph.without_dead_nodes(), source_tensors={})
     fired = +Counter(remove_dead_nodes=len(graph.nodes) - len(live.nodes))
     graph = fold_constants(live, evaluate, fired)

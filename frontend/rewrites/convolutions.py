@@ -8,7 +8,7 @@ from runner.frontend.compose import linear
 from runner.frontend.graph.ops.axes import MatMul
 from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Pad, Reshape, Transpose
-from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
+from runner.frontend.graph.ops.windows import Clamp, Conv, Pool, Sweep
 from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.graph.terms import unflatten
 from runner.frontend.rewrites.axes import Shuffle, matching_axis, permuted
@@ -94,6 +94,52 @@ def absorb_channel_order(conv: Site[Conv]) -> Tensor | None:
     stored = channels.transpose([n - len(pixels) for n in shuffle.stored[len(pixels) :]]).ravel()
     reordered = constant(weights.values[..., stored], None, weights.quantization)
     return conv.add(conv.op, conv.view(shuffle.source, x), reordered, *conv.inputs[2:])
+
+
+@rewrite(Conv)
+def drop_taps_on_padding(conv: Site[Conv]) -> Tensor | None:
+    """On a small image, the edge of a window may never see anything but padding."""
+    x, weights = conv.inputs[:2]
+    if not is_padded(conv.op) or not weights.is_constant:
+        return None
+    rows, kept_rows = _trimmed(conv.op.rows, x.shape[1])
+    columns, kept_columns = _trimmed(conv.op.columns, x.shape[2])
+    if (rows, columns) == (conv.op.rows, conv.op.columns):
+        return None
+    taps = constant(weights.values[:, kept_rows, kept_columns], None, weights.quantization)
+    return conv.add(replace(conv.op, rows=rows, columns=columns), x, taps, *conv.inputs[2:])
+
+
+def _trimmed(sweep: Sweep, extent: int) -> tuple[Sweep, slice]:
+    """The sweep without the taps that stay outside the input, and the taps that it keeps."""
+    travel = (sweep.outputs(extent) - 1) * sweep.stride
+    first = max(0, sweep.before - travel) // sweep.dilation
+    last = min(sweep.size - 1, -(-(sweep.before + extent - 1) // sweep.dilation))
+    if first > last:
+        return sweep, slice(None)
+    cut_before, cut_after = first * sweep.dilation, (sweep.size - 1 - last) * sweep.dilation
+    trimmed = replace(_padded(sweep, -cut_before, -cut_after), size=last + 1 - first)
+    return trimmed, slice(first, last + 1)
+
+
+@rewrite(Conv)
+def merge_linear_convolutions(second: Site[Conv]) -> Tensor | None:
+    """A 1x1 convolution right after another is one convolution, where that takes no more work."""
+    first = second.sole_producer(second.input, Conv)
+    if first is None or not (is_linear(first) and is_linear(second)) or len(first.inputs) > 3:
+        return None
+    _, mixing, bias, *residual = second.inputs
+    is_pointwise = second.op == Conv(clamp=second.op.clamp) and second.input not in residual
+    if not is_pointwise or first.op.groups > 1 or first.op.clamp != Clamp():
+        return None
+    x, weights, first_bias = first.inputs
+    merged_size = mixing.shape[0] * weights.size // weights.shape[0]
+    if merged_size > weights.size + mixing.size or second.is_shared(weights):
+        return None
+    matrix = mixing.values[:, 0, 0].astype(np.promote_types(mixing.dtype, np.float32))
+    merged = constant(np.tensordot(matrix, weights.values, 1))
+    op = replace(first.op, clamp=second.op.clamp)
+    return second.add(op, x, merged, constant(matrix @ first_bias.values + bias.values), *residual)
 
 
 def _per_weight(values: Array, conv: Site[Conv]) -> Array:

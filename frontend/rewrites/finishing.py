@@ -5,14 +5,22 @@ import numpy as np
 from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Reshape, Transpose
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.graph.terms import Term
+from runner.frontend.graph.terms import Term, flatten
 from runner.frontend.rewrites.axes import Shuffle
 from runner.frontend.rewrites.chains import fused
-from runner.frontend.rewrites.expressions import computed, cost, edited, only_input, scalar
+from runner.frontend.rewrites.expressions import (
+    computed,
+    cost,
+    edited,
+    only_input,
+    scalar,
+    substituted,
+    varying_inputs,
+)
 from runner.frontend.rewrites.rule import Site, rewrite
 
 # Up to this cost, computing a value again is faster than storing and loading it.
-MAX_REPEATED_COST = 3
+MAX_REPEATED_COST = 4
 
 _CONTINUOUS = {"add", "subtract", "multiply", "divide", "minimum", "maximum"}
 
@@ -38,6 +46,29 @@ def fuse_remaining_elementwise(site: Site[Elementwise]) -> Tensor | None:
         may_repeat = widens and cost(producer.op) <= MAX_REPEATED_COST
         if (may_repeat or not site.is_shared(x)) and (result := fused(site, producer)):
             return result
+    return None
+
+
+@rewrite(Elementwise)
+def split_off_broadcast_steps(site: Site[Elementwise]) -> Tensor | None:
+    """Work on broadcast operands alone is done once for each of their elements."""
+    if all(x.size == site.output.size for x in varying_inputs(site)):
+        return None
+    small: dict[Term, int] = {}
+    tables = site.op.tables
+
+    def note(number: int, value: Term) -> Term:
+        x = value.tensor
+        is_small = x is None or number in tables or x.size < site.output.size
+        if is_small and all(operand in small for operand in value.operands):
+            small[value] = number
+        return value
+
+    edited(site, note)
+    for value, number in reversed(small.items()):
+        op, inputs = flatten(value)
+        if cost(op) > MAX_REPEATED_COST and 1 < op.infer(*inputs).size < site.output.size:
+            return computed(site, substituted(site, {number: site.build.add(op, *inputs)}))
     return None
 
 

@@ -1,18 +1,19 @@
 """Simplifications within one elementwise expression."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from runner.frontend.graph.ops.elementwise import FUNCTIONS, Elementwise
 from runner.frontend.graph.ops.moves import Broadcast
-from runner.frontend.graph.tensor import Tensor, compute_dtype
+from runner.frontend.graph.tensor import Tensor, compute_dtype, value_range
 from runner.frontend.graph.terms import Term, apply, flatten, term
 from runner.frontend.rewrites.expressions import computed, edited, scalar, substituted
 from runner.frontend.rewrites.rule import Rule, Site, rewrite
 
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "power": 1}
-_COMMUTATIVE = ("add", "multiply", "maximum")
+_COMMUTATIVE = ("add", "multiply", "minimum", "maximum")
 
 
 def rewrite_steps(*functions: str) -> Callable[[Callable[[Term], Term | None]], Rule]:
@@ -71,11 +72,29 @@ def fold_constant_steps(step: Term) -> Term | None:
     return None if values is None else term(np.asarray(values))
 
 
-@rewrite_steps(*_NEUTRAL)
+@rewrite_steps(*_NEUTRAL, "minimum", "maximum")
 def remove_neutral_steps(step: Term) -> Term | None:
-    """x + 0, x * 1 and the like."""
-    neutral = _NEUTRAL[step.function]
+    """x + 0, x * 1, max(x, -inf) and the like."""
+    low, high = value_range(step.dtype)
+    neutral = {**_NEUTRAL, "minimum": high, "maximum": low}[step.function]
     return next((x for x, other in _operand_orders(step) if scalar(other.tensor) == neutral), None)
+
+
+@rewrite_steps("multiply")
+def fold_integer_times_zero(step: Term) -> Term | None:
+    """Exporters write this to keep an unused input alive. A float times zero may be NaN."""
+    zeros = (x for x in step.operands if scalar(x.tensor) == 0 and step.dtype.kind in "iu")
+    return next(zeros, None)
+
+
+@rewrite_steps("divide")
+def divide_by_power_of_two(step: Term) -> Term | None:
+    """The reciprocal is exact, and multiplying is several times faster."""
+    x, divisor = step.operands[0], scalar(step.operands[1].tensor)
+    if step.dtype.kind != "f" or divisor is None:
+        return None
+    fraction, exponent = math.frexp(divisor)
+    return x * (1 / divisor) if abs(fraction) == 0.5 and abs(exponent) < 100 else None
 
 
 @rewrite_steps("cast")
