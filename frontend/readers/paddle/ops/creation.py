@@ -1,0 +1,130 @@
+"""Ops that make a tensor from attributes and shapes. Most of them give constants."""
+
+import numpy as np
+
+from runner.frontend import limits
+from runner.frontend.compose import shapes
+from runner.frontend.errors import require
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.tensor import Array, Tensor, constant
+from runner.frontend.graph.terms import apply, select, term
+from runner.frontend.readers.paddle.registry import Floats, Ints, Number, op
+
+FLOAT32 = np.dtype(np.float32)
+
+
+def number(build: Builder, value: Number, dtype: np.dtype) -> Tensor:
+    """A scalar of the given type."""
+    if not isinstance(value, Tensor):
+        value = constant(value)
+    value = build.reshape(value, ())
+    return value if value.dtype == dtype else build.elementwise(term(value), dtype)
+
+
+def _counting(count: float) -> Array:
+    require(0 <= count <= limits.MAX_TABLE_ENTRIES, f"cannot make a range of {count} values")
+    return np.arange(int(count))
+
+
+@op("fill_constant", json="full full_with_tensor")
+def full(
+    build: Builder,
+    value: Number = 0,
+    shape: Ints = (),
+    dtype: np.dtype = FLOAT32,
+    str_value: str = "",
+) -> Tensor:
+    """`str_value` has the digits that a float32 `value` lost."""
+    if str_value and not isinstance(value, Tensor):
+        value = int(str_value) if str_value.lstrip("-").isdigit() else float(str_value)
+    return shapes.broadcast(build, number(build, value, dtype), shape)
+
+
+@op("fill_any_like fill_zeros_like", json="full_like")
+def full_like(
+    build: Builder, x: Tensor, value: Number = 0, dtype: np.dtype | None = None
+) -> Tensor:
+    return full(build, value, x.shape, dtype or x.dtype)
+
+
+@op("fill_constant_batch_size_like", json="full_batch_size_like")
+def full_batch_size_like(
+    build: Builder,
+    x: Tensor,
+    shape: Ints,
+    value: float = 0,
+    dtype: np.dtype = FLOAT32,
+    str_value: str = "",
+    input_dim_idx: int = 0,
+    output_dim_idx: int = 0,
+) -> Tensor:
+    extents = list(shape)
+    extents[output_dim_idx] = x.shape[input_dim_idx]
+    return full(build, value, tuple(extents), dtype, str_value)
+
+
+@op("", json="full_int_array")
+def int_array(build: Builder, dtype: np.dtype, value: Ints = ()) -> Tensor:
+    return constant(value, dtype)
+
+
+@op("assign_value")
+def assign_value(
+    build: Builder,
+    overwritten: Tensor | None = None,
+    shape: Ints = (),
+    dtype: np.dtype = FLOAT32,
+    values: Floats = (),
+) -> Tensor:
+    return build.reshape(constant(values, dtype), shape)
+
+
+@op("shape")
+def shape(build: Builder, x: Tensor) -> Tensor:
+    return constant(x.shape, np.int32)
+
+
+@op("", json="shape64")
+def shape64(build: Builder, x: Tensor) -> Tensor:
+    return constant(x.shape, np.int64)
+
+
+@op("size", json="numel")
+def size(build: Builder, x: Tensor) -> Tensor:
+    return constant(x.size, np.int64)
+
+
+@op("range", json="arange")
+def arange(
+    build: Builder, start: Tensor, end: float, step: float, dtype: np.dtype | None = None
+) -> Tensor:
+    require(step, "the step is 0")
+    first = build.value(start).item()
+    return constant(first + _counting(-((first - end) // step)) * step, dtype or start.dtype)
+
+
+@op("linspace")
+def linspace(
+    build: Builder, start: float, stop: float, num: int, dtype: np.dtype = FLOAT32
+) -> Tensor:
+    return constant(np.linspace(start, stop, len(_counting(num))).astype(dtype))
+
+
+@op("one_hot_v2", json="one_hot")
+def one_hot(build: Builder, x: Tensor, depth: int) -> Tensor:
+    classes = _counting(depth).astype(x.dtype)
+    return build.elementwise(apply("equal", shapes.unsqueeze(build, x, [-1]), classes), FLOAT32)
+
+
+@op("tril_triu", json="tril")
+def triangle(build: Builder, x: Tensor, diagonal: int = 0, lower: bool = True) -> Tensor:
+    require(x.rank >= 2, f"{x.shape} is not a matrix")
+    rows, columns = (np.arange(extent, dtype=np.int32) for extent in x.shape[-2:])
+    distance = term(columns) - rows[:, None]
+    kept = build.elementwise(distance <= diagonal if lower else distance >= diagonal)
+    return build.elementwise(select(kept, x, 0))
+
+
+@op("", json="triu")
+def upper_triangle(build: Builder, x: Tensor, diagonal: int = 0) -> Tensor:
+    return triangle(build, x, diagonal, lower=False)

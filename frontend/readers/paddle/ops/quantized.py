@@ -1,0 +1,96 @@
+"""Ops that round to integers and back. Their scales are ranges (127 steps), but for `calib`'s."""
+
+import numpy as np
+
+from runner.frontend.errors import UnsupportedError
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.tensor import Array, Tensor
+from runner.frontend.readers.paddle.registry import Floats, op
+from runner.frontend.readers.paddle.scaled import Scaled, Value, quantize, real, scaled
+
+
+def _largest_code(bit_length: int, qmax: int = 127, zero_point: Floats = ()) -> int:
+    if not 2 <= bit_length <= 8 or not 0 < qmax <= 127 or any(zero_point):
+        raise UnsupportedError("only symmetric integer quantization of up to 8 bits is supported")
+    return min(qmax, 2 ** (bit_length - 1) - 1)
+
+
+@op("quantize_linear")
+def quantize_linear(
+    build: Builder,
+    x: Value,
+    scale: Floats,
+    zero_point: Floats = (),
+    in_accum: Tensor | None = None,
+    in_state: Tensor | None = None,
+    quant_axis: int = 0,
+    bit_length: int = 8,
+    qmax: int = 127,
+    round_type: int = 0,
+    only_observer: bool = False,
+) -> Value:
+    if only_observer:
+        return x
+    largest = _largest_code(bit_length, qmax, zero_point)
+    return quantize(build, real(x), np.divide(scale, largest), quant_axis, largest, not round_type)
+
+
+@op("dequantize_linear")
+def dequantize_linear(
+    build: Builder,
+    x: Value,
+    scale: Floats,
+    zero_point: Floats = (),
+    in_accum: Tensor | None = None,
+    in_state: Tensor | None = None,
+    quant_axis: int = 0,
+    bit_length: int = 8,
+    qmax: int = 127,
+    only_observer: bool = False,
+) -> Value:
+    if only_observer:
+        return x
+    steps = np.divide(scale, _largest_code(bit_length, qmax, zero_point))
+    return scaled(build, real(x), steps, quant_axis)
+
+
+@op("fake_quantize_dequantize_moving_average_abs_max", json="")
+def round_to_range(
+    build: Builder,
+    x: Tensor,
+    in_scale: Floats,
+    quant_axis: int = 0,
+    bit_length: int = 8,
+    round_type: int = 1,
+) -> Scaled:
+    largest = _largest_code(bit_length)
+    steps = np.divide(in_scale, largest)
+    codes = quantize(build, x, steps, quant_axis, largest, not round_type)
+    return scaled(build, codes, steps, quant_axis)
+
+
+def _magnitudes(x: Tensor) -> Array:
+    if not x.is_constant:
+        raise UnsupportedError("a range that is measured at run time is not supported")
+    return np.abs(x.values)
+
+
+@op("fake_quantize_dequantize_abs_max", json="")
+def round_weights(build: Builder, x: Tensor, bit_length: int = 8, round_type: int = 1) -> Scaled:
+    return round_to_range(build, x, (_magnitudes(x).max(),), 0, bit_length, round_type)
+
+
+@op("fake_channel_wise_quantize_dequantize_abs_max", json="")
+def round_weights_by_channel(
+    build: Builder, x: Tensor, quant_axis: int = 0, bit_length: int = 8, round_type: int = 1
+) -> Scaled:
+    ranges = tuple(channel.max() for channel in np.moveaxis(_magnitudes(x), quant_axis, 0))
+    return round_to_range(build, x, ranges, quant_axis, bit_length, round_type)
+
+
+@op("calib calib_once", json="")
+def convert_precision(build: Builder, x: Value, scale: float) -> Value:
+    """Paddle-Lite's cast to int8, or from it."""
+    if isinstance(x, Scaled):
+        return x.real
+    return scaled(build, quantize(build, x, scale) if x.is_float else x, scale)
