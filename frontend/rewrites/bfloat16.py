@@ -7,8 +7,8 @@ import ml_dtypes
 import numpy as np
 
 from runner.frontend.graph.graph import Graph, Node, State
+from runner.frontend.graph.ops.axes import Interpolate
 from runner.frontend.graph.ops.elementwise import Elementwise
-from runner.frontend.graph.ops.moves import Concat
 from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Array, Tensor
 
@@ -55,7 +55,7 @@ def _is_stored_narrow(node: Node[Any], index: int) -> bool:
     """Weights are, and so are constants that an op copies. Biases and coefficients are not."""
     if isinstance(node.op, Conv):
         return index != 2
-    return isinstance(node.op, Concat) or (index == 0 and not isinstance(node.op, Elementwise))
+    return index == 0 if isinstance(node.op, Interpolate) else not isinstance(node.op, Elementwise)
 
 
 def _cast(source: Tensor, result: Tensor) -> Node[Elementwise]:
