@@ -1,19 +1,25 @@
 """Real factors as the integer multipliers that microcontroller kernels use."""
 
-import math
+import numpy as np
 
 from runner.frontend.errors import require
+from runner.frontend.graph.tensor import Array
 from runner.frontend.graph.terms import Term, apply
 
 
-def quantize_factor(factor: float) -> tuple[int, int]:
+def quantize_factors(factors: Array) -> tuple[Array, Array]:
     """(multiplier, shift) with factor = multiplier / 2^31 * 2^shift; under 2^-32 it is zero."""
-    require(0 <= factor < 2**30, f"the quantization factor {factor} is out of range")
-    fraction, shift = math.frexp(factor)
-    multiplier = math.floor(fraction * 2**31 + 0.5)
-    if multiplier == 2**31:
-        multiplier, shift = 2**30, shift + 1
-    return (multiplier, shift) if shift >= -31 else (0, 0)
+    require(np.all((factors >= 0) & (factors < 2**30)), "a quantization scale is out of range")
+    fractions, shifts = np.frexp(factors.astype(np.float64))
+    multipliers = np.floor(fractions * 2**31 + 0.5).astype(np.int64)
+    carried = multipliers >> 31
+    multipliers, shifts = multipliers >> carried, shifts + carried
+    return multipliers * (shifts >= -31), shifts * (shifts >= -31)
+
+
+def quantize_factor(factor: float) -> tuple[int, int]:
+    multiplier, shift = quantize_factors(np.array(factor))
+    return int(multiplier), int(shift)
 
 
 def rescale(x: Term, factor: float) -> Term:

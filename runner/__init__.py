@@ -1,1 +1,33 @@
 """Runner: a neural-network runtime for people who put models on small devices."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from runner.frontend.errors import BudgetError as BudgetError
+    from runner.frontend.errors import InputError as InputError
+    from runner.frontend.errors import ModelError as ModelError
+    from runner.frontend.errors import OptionError as OptionError
+    from runner.frontend.errors import RunnerError as RunnerError
+    from runner.frontend.errors import UnsupportedError as UnsupportedError
+    from runner.model import Model as Model
+    from runner.model import load as load
+
+# Each name is imported when first used, so that `--help` and the compiler's workers start quickly.
+_HOMES = {
+    "BudgetError": "runner.frontend.errors",
+    "InputError": "runner.frontend.errors",
+    "ModelError": "runner.frontend.errors",
+    "OptionError": "runner.frontend.errors",
+    "RunnerError": "runner.frontend.errors",
+    "UnsupportedError": "runner.frontend.errors",
+    "Model": "runner.model",
+    "load": "runner.model",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'runner' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

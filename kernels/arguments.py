@@ -1,0 +1,107 @@
+"""What can be passed to a kernel. This module does not need Numba, so the linker can use it.
+
+An argument is an int, a NumPy scalar, an Address, a Static, a Lanes, a `@kernel` function, or a
+tuple or NamedTuple of these. Numba types a kernel once for each structure of arguments; LLVM then
+specialises it for their values.
+"""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.frontend.graph.tensor import Array, Tensor
+
+TRUNCATED_BFLOAT16 = "bfloat16_truncated"
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Constant bytes that are stored with the program: packed weights and tables."""
+
+    data: Array
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """The working memory of the launch that names it."""
+
+
+@dataclass(frozen=True)
+class Address:
+    """A pointer to elements of type `element`, `offset` bytes into its owner."""
+
+    owner: Tensor | Block | Scratch
+    element: str
+    offset: int = 0
+
+    def __add__(self, elements: int) -> "Address":
+        return replace(self, offset=self.offset + elements * element_bytes(self.element))
+
+
+@dataclass(frozen=True)
+class Static:
+    """A value that is part of a kernel's type, such as an element type or an expression."""
+
+    value: Hashable
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """How many elements a vector has. In a kernel, `simd.lanes` is a constant."""
+
+    lanes: int
+
+
+class Varying(int):
+    """An integer that is passed at run time, so that one routine serves all of its values."""
+
+
+class FunctionName(NamedTuple):
+    module: str
+    name: str
+
+
+def element_bytes(element: str) -> int:
+    return 2 if element.startswith("bfloat16") else np.dtype(element).itemsize
+
+
+def leaves(argument: Any) -> Iterator[Any]:
+    """The scalars of an argument, in the order that Numba passes them."""
+    if isinstance(argument, tuple):
+        for item in argument:
+            yield from leaves(item)
+    else:
+        yield argument
+
+
+def describe(argument: Any) -> tuple[Any, ...]:
+    """An argument's type, as plain data that another process can turn into a Numba type."""
+    if isinstance(argument, int):
+        return ("scalar", "int64")
+    if isinstance(argument, tuple):
+        cls = type(argument)
+        name = None if cls is tuple else FunctionName(cls.__module__, cls.__name__)
+        return ("tuple", name, tuple(map(describe, argument)))
+    if isinstance(argument, Address):
+        return ("pointer", argument.element, isinstance(argument.owner, Block))
+    if isinstance(argument, np.generic):
+        return ("scalar", argument.dtype.name)
+    if isinstance(argument, Static):
+        return ("static", argument.value)
+    if isinstance(argument, Lanes):
+        return ("lanes", argument.lanes)
+    return ("function", FunctionName(argument.__module__, argument.__name__))
+
+
+class Variant(NamedTuple):
+    """A kernel for one structure of arguments."""
+
+    function: FunctionName
+    types: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, function: Any, arguments: tuple[Any, ...]) -> "Variant":
+        name = FunctionName(function.__module__, function.__name__)
+        return cls(name, tuple(map(describe, arguments)))

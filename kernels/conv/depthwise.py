@@ -1,0 +1,258 @@
+"""Depthwise convolution through the same dot product as any other.
+
+Each lane is one channel of one pixel, and its dot group is that channel in neighbouring window
+rows: four for bytes, two for int16, one for floats. Rows are interleaved into such groups as they
+are staged, with their padding, in a ring that later output rows reuse.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.windows import Conv
+from runner.kernels.conv.epilogue import Epilogue, finish, per_channel, plan_epilogue
+from runner.kernels.conv.operands import (
+    Operands,
+    choose_operands,
+    fill_span,
+    has_constant_weights,
+    staged_vector,
+)
+from runner.kernels.conv.tiling import ceil_div
+from runner.kernels.images import Image, Window, image_of, pixel_at, window_of, window_rows
+from runner.kernels.layer import Launch, Layer
+from runner.kernels.registry import Place, register
+from runner.kernels.simd.lanewise import dot, interleave, splat
+from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.memory import (
+    MAX_REGISTERS,
+    dot_depth,
+    in_groups,
+    load,
+    load_groups,
+    registers,
+    store,
+)
+from runner.kernels.simd.types import Pointer, Simd, kernel
+from runner.kernels.targets import Target
+
+
+class Ring(NamedTuple):
+    data: Pointer
+    slots: int
+    line: int  # lanes in a slot: a padded row, and a vector to spare
+    offset: int
+    fill: int
+
+
+class Taps(NamedTuple):
+    """Weights are packed by vector of channels, group of window rows, window column and lane."""
+
+    weights: Pointer
+    bias: Pointer
+    row_groups: int
+    unroll: int
+
+
+class Strip(NamedTuple):
+    """The output. `fold` pixels count as one, so that a vector may span several."""
+
+    height: int
+    width: int
+    fold: int
+    tile: int  # pixels computed together
+
+
+@kernel
+def _stage_vector(
+    wide: Simd,
+    ring: Ring,
+    destination: Pointer,
+    x: Image,
+    window: Window,
+    top: int,
+    bottom: int,
+    start: int,
+    count: int,
+) -> None:
+    parts = registers(splat(wide, 0, ring.data))
+    for part in unrolled(dot_depth(ring.data)):
+        row = top + part * window.rows.dilation
+        if part >= window.rows.size:
+            parts[part] = splat(wide, 0, ring.data)
+        elif row >= 0 and row < bottom:
+            parts[part] = staged_vector(
+                wide, pixel_at(x, row, 0) + start, count, ring.data, ring.offset
+            )
+        else:
+            parts[part] = splat(wide, ring.fill, ring.data)
+    store(destination + start * dot_depth(ring.data), interleave(parts))
+
+
+@kernel
+def _stage_group(
+    simd: Simd, ring: Ring, slot: Pointer, x: Image, window: Window, top: int, bottom: int
+) -> None:
+    """Stages the group of rows that starts at `top`. Rows from `bottom` on are not read."""
+    wide, depth = in_groups(simd, ring.data), dot_depth(ring.data)
+    before, length = window.columns.before * x.channels, x.width * x.channels
+    inside = slot + before * depth
+    whole = length - length % wide.lanes
+    for start in range(0, whole, wide.lanes):
+        _stage_vector(wide, ring, inside, x, window, top, bottom, start, wide.lanes)
+    if whole < length:
+        _stage_vector(wide, ring, inside, x, window, top, bottom, whole, length - whole)
+        fill_span(wide, inside + length * depth, (whole + wide.lanes - length) * depth, ring.fill)
+
+
+@kernel
+def _convolve_vector(
+    simd: Simd,
+    slots: Pointer,
+    x: Image,
+    window: Window,
+    taps: Taps,
+    strip: Strip,
+    epilogue: Epilogue,
+    row: int,
+    channel: int,
+    count: int,
+) -> None:
+    """One vector of channels along one output row."""
+    wide, depth = in_groups(simd, slots[0]), dot_depth(slots[0])
+    columns = window.columns
+    step = columns.stride * strip.fold * x.channels
+    tap_count = taps.row_groups * columns.size
+    weights = taps.weights + channel * tap_count * depth
+    sums = registers(load(simd, taps.bias))
+    for column in range(0, strip.width, strip.tile):
+        start = min(column, strip.width - strip.tile)
+        for pixel in unrolled(strip.tile):
+            sums[pixel] = load(simd, taps.bias + channel)
+        for batch in range(0, tap_count, taps.unroll):
+            for turn in unrolled(taps.unroll):
+                tap = batch + turn
+                lane = start * step + tap % columns.size * columns.dilation * x.channels + channel
+                values = slots[tap // columns.size] + lane * depth
+                weight = load_groups(wide, weights + tap * wide.lanes)
+                for pixel in unrolled(strip.tile):
+                    sums[pixel] = dot(
+                        sums[pixel], load_groups(wide, values + pixel * step * depth), weight
+                    )
+        for pixel in unrolled(strip.tile):
+            finish(simd, epilogue, sums[pixel], row * strip.width + start + pixel, channel, count)
+
+
+@kernel
+def convolve_depthwise(
+    simd: Simd,
+    x: Image,
+    window: Window,
+    ring: Ring,
+    taps: Taps,
+    strip: Strip,
+    epilogue: Epilogue,
+    first: int,
+    last: int,
+) -> None:
+    wide, depth, rows = in_groups(simd, ring.data), dot_depth(ring.data), window.rows
+    before = window.columns.before * x.channels
+    after = before + x.width * x.channels
+    for slot in range(ring.slots):
+        line = ring.data + slot * ring.line * depth
+        fill_span(wide, line, before * depth, ring.fill)
+        fill_span(wide, line + after * depth, (ring.line - after) * depth, ring.fill)
+    held, slots = registers(first), registers(ring.data)
+    channels = x.channels * strip.fold
+    whole = channels - channels % simd.lanes
+    for row in range(first, last):
+        image, position = row // strip.height, row % strip.height
+        if row == first or position == 0:
+            for slot in range(ring.slots):
+                held[slot] = -1
+        final = min(position + last - row, strip.height) - 1
+        bottom = min(
+            x.height, final * rows.stride - rows.before + (rows.size - 1) * rows.dilation + 1
+        )
+        part = Image(pixel_at(x, image * x.height, 0), x.height, x.width, x.channels, x.pitch)
+        for group in range(taps.row_groups):
+            padded_row = position * rows.stride + group * depth * rows.dilation
+            slot = padded_row % ring.slots
+            slots[group] = ring.data + slot * ring.line * depth
+            if held[slot] != padded_row:
+                held[slot] = padded_row
+                _stage_group(
+                    simd, ring, slots[group], part, window, padded_row - rows.before, bottom
+                )
+        for channel in range(0, whole, simd.lanes):
+            _convolve_vector(
+                simd, slots, x, window, taps, strip, epilogue, row, channel, simd.lanes
+            )
+        if whole < channels:
+            _convolve_vector(
+                simd, slots, x, window, taps, strip, epilogue, row, whole, channels - whole
+            )
+
+
+def is_depthwise(node: Node[Conv], target: Target) -> bool:
+    one_each = 1 < node.op.groups == node.input.shape[3] == node.output.shape[3]
+    return one_each and node.op.rows.reach <= MAX_REGISTERS and has_constant_weights(node, target)
+
+
+def _choose_fold(layer: Layer[Conv]) -> int:
+    _, _, width, channels = layer.output.shape
+    lanes = layer.target.lanes
+    folds = (
+        range(1, lanes // math.gcd(channels, lanes) + 1) if layer.op.columns.stride == 1 else [1]
+    )
+    return min(
+        (f for f in folds if width % f == 0), key=lambda f: ceil_div(f * channels, lanes) / f
+    )
+
+
+def _pack(operands: Operands, fold: int, lanes: int) -> np.ndarray:
+    weights = np.tile(operands.weights[..., 0], (fold, 1, 1))
+    channels, rows, columns = weights.shape
+    padded = np.pad(weights, ((0, -channels % lanes), (0, -rows % operands.depth), (0, 0)))
+    return padded.reshape(
+        -1, lanes, ceil_div(rows, operands.depth), operands.depth, columns
+    ).transpose(0, 2, 4, 1, 3)
+
+
+@register(Conv, Place("host"), is_depthwise)
+def conv_depthwise(layer: Layer[Conv]) -> Launch:
+    op, lanes = layer.op, layer.target.lanes
+    operands = choose_operands(layer, pairs_bfloat16=False)
+    depth, fold = operands.depth, _choose_fold(layer)
+    x = image_of(layer, layer.input)
+    _, height, width, _ = layer.output.shape
+    width //= fold
+
+    row_groups = ceil_div(op.rows.size, depth)
+    slots = (row_groups - 1) * depth * op.rows.dilation + 1
+    line = (op.columns.before + x.width + op.columns.after) * x.channels + lanes * depth
+    line = ceil_div(line, lanes) * lanes
+    scratch = layer.scratch(layer.element(operands.staged), slots * line * depth)
+
+    tap_count = row_groups * op.columns.size
+    unroll = next(n for n in (tap_count, op.columns.size, 1) if n <= 16)
+    largest = min(width, layer.target.registers // 4)
+    tile = min(range(1, largest + 1), key=lambda n: ceil_div(width, n) * (n + 2))
+    weights = layer.constant(_pack(operands, fold, lanes))
+    arguments = (
+        layer.simd,
+        x,
+        window_of(op),
+        Ring(scratch, slots, line, operands.offset, operands.fill),
+        Taps(
+            weights,
+            per_channel(layer, operands.bias, operands.bias.dtype, fold),
+            row_groups,
+            unroll,
+        ),
+        Strip(height, width, fold, tile),
+        plan_epilogue(layer, fold),
+    )
+    return Launch(convolve_depthwise, arguments, *window_rows(layer))

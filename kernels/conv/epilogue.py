@@ -1,0 +1,216 @@
+"""From accumulators to stored outputs: residual, requantization and clamp, for every schedule."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.frontend.fixed_point import quantize_factors
+from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding
+from runner.frontend.graph.tensor import Array
+from runner.kernels.layer import Layer
+from runner.kernels.simd.lanewise import (
+    cast,
+    maximum,
+    minimum,
+    multiply_high,
+    multiply_high_away,
+    round_to_int,
+)
+from runner.kernels.simd.memory import load, load_part, store_part
+from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
+
+
+class Epilogue(NamedTuple):
+    scale: Function  # one of the functions below
+    constants: Any  # its NamedTuple. Tables per channel are padded, so whole vectors can be loaded.
+    low: Any
+    high: Any
+    output: Pointer
+    pitch: int
+
+
+@kernel
+def finish(
+    simd: Simd, epilogue: Epilogue, sums: Vector, pixel: int, channel: int, count: int
+) -> None:
+    """Stores `count` channels of one pixel."""
+    scaled = epilogue.scale(simd, epilogue.constants, sums, pixel, channel, count)
+    clamped = minimum(maximum(scaled, epilogue.low), epilogue.high)
+    store_part(epilogue.output + (pixel * epilogue.pitch + channel), clamped, count)
+
+
+class Residual(NamedTuple):
+    data: Pointer
+    pitch: int  # 0 if there is none
+
+
+@kernel
+def add_residual(
+    simd: Simd, residual: Residual, sums: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    if residual.pitch == 0:
+        return sums
+    return sums + cast(
+        load_part(simd, residual.data + (pixel * residual.pitch + channel), count), sums
+    )
+
+
+class HighHalf(NamedTuple):
+    multipliers: Pointer
+    addends: Pointer
+    shifts: Pointer
+    ties_matter: int
+    zero_point: int
+
+
+@kernel
+def scale_high_half(
+    simd: Simd, tables: HighHalf, sums: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    """For factors under 1/2, both roundings and the zero point are one 64-bit addend."""
+    multiplier = load(simd, tables.multipliers + channel)
+    addend = load(simd, tables.addends + channel)
+    if tables.ties_matter:
+        high = multiply_high_away(sums, multiplier, addend)
+    else:
+        high = multiply_high(sums, multiplier, addend)
+    return (high >> load(simd, tables.shifts + channel)) + tables.zero_point
+
+
+class Wide(NamedTuple):
+    left_shifts: Pointer
+    multipliers: Pointer
+    addends: Pointer
+    tie_corrections: Pointer
+    shifts: Pointer
+    zero_point: int
+
+
+@kernel
+def scale_wide(
+    simd: Simd, tables: Wide, sums: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    """Any fixed-point rounding, in 64-bit lanes."""
+    wide = cast(sums << cast(load(simd, tables.left_shifts + channel), sums), "int64")
+    total = wide * cast(load(simd, tables.multipliers + channel), wide)
+    total += load(simd, tables.addends + channel)
+    total -= (wide >> 63) & cast(load(simd, tables.tie_corrections + channel), wide)
+    return (total >> cast(load(simd, tables.shifts + channel), wide)) + tables.zero_point
+
+
+class Affine(NamedTuple):
+    factors: Pointer
+    offsets: Pointer
+    has_offsets: int
+    zero_point: int
+
+
+@kernel
+def scale_to_float(
+    simd: Simd, tables: Affine, sums: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    scaled = cast(sums, "float32") * load(simd, tables.factors + channel)
+    if tables.has_offsets:
+        return scaled + load_part(simd, tables.offsets + channel, count)
+    return scaled
+
+
+@kernel
+def scale_through_float(
+    simd: Simd, tables: Affine, sums: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    scaled = scale_to_float(simd, tables, sums, pixel, channel, count)
+    # A result too low for int32 comes out as the lowest, so only the top needs a bound.
+    return maximum(round_to_int(minimum(scaled, 2.0**30)), -(2**30)) + tables.zero_point
+
+
+def accumulator_of(layer: Layer[Conv]) -> np.dtype:
+    """int64 only where the weights could really carry a sum past int32."""
+    x, weights, bias = layer.inputs[:3]
+    if x.is_float:
+        return np.dtype(np.float32)
+    rescale = layer.op.rescale
+    if not (rescale.rounding is Rounding.WIDE if rescale else layer.output.dtype.itemsize == 8):
+        return np.dtype(np.int32)
+    if not (weights.is_constant and bias.is_constant):
+        return np.dtype(np.int64)
+    gains = np.abs(weights.values.astype(np.float64) - weights.zero_point).sum((1, 2, 3))
+    largest = gains * 2.0 ** (8 * x.dtype.itemsize) + np.abs(bias.values.astype(np.float64))
+    return np.dtype(np.int32 if largest.max() < 2**31 else np.int64)
+
+
+def bias_comes_last(layer: Layer[Conv]) -> bool:
+    """A float bias on integer sums is added by the epilogue; any other starts the accumulator."""
+    return layer.inputs[2].is_float and not layer.input.is_float
+
+
+def plan_epilogue(layer: Layer[Conv], fold: int = 1) -> Epilogue:
+    """With `fold`, that many neighbouring pixels count as one, with all their channels."""
+    y, rescale = layer.output, layer.op.rescale
+    output = layer.address(y)
+    clamp = layer.op.clamp.within(y.dtype)
+    if rescale:
+        key = (layer.op, layer.inputs[2], y.dtype, y.zero_point, fold)
+        scale, constants = layer.once(key, lambda: _plan_rescale(layer, rescale, fold))
+    elif len(layer.inputs) > 3:
+        residual = layer.inputs[3]
+        scale, constants = (
+            add_residual,
+            Residual(layer.address(residual), layer.pitch(residual) * fold),
+        )
+    else:
+        scale, constants = add_residual, Residual(output, 0)
+    low, high = map(np.float32 if y.is_float else int, clamp)
+    return Epilogue(scale, constants, low, high, output, layer.pitch(y) * fold)
+
+
+def per_channel(layer: Layer[Conv], values: Array, dtype: Any, fold: int = 1) -> Any:
+    """A table that a vector may be loaded from at any channel."""
+    padding = np.zeros(layer.target.lanes - 1, dtype)
+    return layer.constant(np.concatenate([np.tile(values.astype(dtype), fold), padding]))
+
+
+def _plan_rescale(layer: Layer[Conv], rescale: Rescale, fold: int) -> tuple[Function, Any]:
+    y, factors = layer.output, np.array(rescale.factors)
+
+    def table(values: Array, dtype: Any) -> Any:
+        return per_channel(layer, values, dtype, fold)
+
+    if rescale.rounding is Rounding.FLOAT:
+        bias, scales = layer.inputs[2], table(factors, np.float32)
+        offsets = scales
+        if bias_comes_last(layer):
+            offsets = table(bias.values, np.float32) if bias.is_constant else layer.address(bias)
+        tables = Affine(scales, offsets, bias_comes_last(layer), y.zero_point)
+        return scale_to_float if y.is_float else scale_through_float, tables
+
+    multipliers, exponents = quantize_factors(factors)
+    exponents = np.where(multipliers == 0, -1, exponents)
+    left, ties = np.zeros_like(exponents), np.zeros_like(exponents)
+    shifts = 31 - exponents
+    if rescale.rounding is Rounding.WIDE:
+        multipliers, shifts = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1), shifts - 16
+    if rescale.rounding is Rounding.DOUBLE:
+        left, ties, shifts = (
+            np.maximum(exponents, 0),
+            (exponents < 0) * 2**31,
+            np.maximum(shifts, 31),
+        )
+    addends = (1 << np.maximum(shifts, 0) >> 1) + ties // 2
+    if rescale.rounding is Rounding.WIDE or exponents.max() >= 0:
+        wide = (table(left, np.uint8), table(multipliers, np.int32), table(addends, np.int64))
+        return scale_wide, Wide(
+            *wide, table(ties, np.uint32), table(shifts, np.uint8), y.zero_point
+        )
+
+    # Under a clamp at the zero point, every negative result is cut off, however it was rounded.
+    ties_matter = bool(ties.any()) and layer.op.clamp.within(y.dtype).low < y.zero_point
+    zero_point = y.zero_point
+    if abs(zero_point) << int(shifts.max()) <= 2**61:
+        addends, zero_point = addends + (zero_point << shifts), 0
+    tables_32 = (
+        table(multipliers, np.int32),
+        table(addends, np.int64),
+        table(shifts - 32, np.int32),
+    )
+    return scale_high_half, HighHalf(*tables_32, ties_matter, zero_point)

@@ -1,0 +1,94 @@
+"""The types that a convolution multiplies in, which follow the target's widest dot product.
+
+Activations are staged: copied to scratch in that type, with their padding written out. The loops
+then have no edge cases, and tensors in the arena stay dense.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.windows import Conv
+from runner.frontend.graph.tensor import Array
+from runner.kernels.conv.epilogue import accumulator_of, bias_comes_last
+from runner.kernels.layer import Layer
+from runner.kernels.simd.lanewise import cast, splat
+from runner.kernels.simd.memory import load_stored, store_part
+from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
+from runner.kernels.targets import Target
+
+
+class Operands(NamedTuple):
+    staged: np.dtype
+    offset: int  # added to each activation as it is staged
+    fill: int  # the staged value of padding
+    weights: Array  # OHWI, less their zero point
+    bias: Array  # in the accumulator's type, less the sum that the staged zero point adds
+
+    @property
+    def depth(self) -> int:
+        return max(1, 4 // self.staged.itemsize)
+
+
+def has_constant_weights(node: Node[Conv], target: Target) -> bool:
+    x, weights, bias = node.inputs[:3]
+    return weights.is_constant and bias.is_constant and x.dtype.itemsize <= 4
+
+
+def choose_operands(layer: Layer[Conv], pairs_bfloat16: bool = True) -> Operands:
+    x, weights, bias = layer.inputs[:3]
+    key = (weights, bias, x.dtype, x.zero_point, accumulator_of(layer), pairs_bfloat16)
+    if not x.is_float:
+        return layer.once(key, lambda: _integer_operands(layer))
+    both_bfloat16 = x.dtype.name == weights.dtype.name == "bfloat16"
+    paired = pairs_bfloat16 and both_bfloat16 and layer.target.has("avx512bf16")
+    values = (
+        weights.values
+        if weights.dtype.name == "bfloat16"
+        else weights.values.astype(np.float32, copy=False)
+    )
+    return Operands(
+        x.dtype if paired else np.dtype(np.float32), 0, 0, values, bias.values.astype(np.float32)
+    )
+
+
+def _integer_operands(layer: Layer[Conv]) -> Operands:
+    x, weights, bias = layer.inputs[:3]
+    accumulator, byte_dot = accumulator_of(layer), layer.target.byte_dot
+    centred = weights.values.astype(np.int32) - weights.zero_point
+    extremes = (int(centred.min()), int(centred.max()))
+
+    def holds(dtype: Any, low: int, high: int) -> bool:
+        return np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max
+
+    limits, offset = np.iinfo(x.dtype), 0
+    if accumulator == np.int32 and byte_dot and x.dtype.itemsize == 1 and holds(np.int8, *extremes):
+        staged, centred = np.dtype(byte_dot), centred.astype(np.int8)
+        offset = np.iinfo(staged).min - limits.min
+    elif (
+        accumulator == np.int32
+        and holds(np.int16, limits.min, limits.max)
+        and holds(np.int16, *extremes)
+    ):
+        staged, centred = np.dtype(np.int16), centred.astype(np.int16)
+    else:
+        staged = np.dtype(np.int32)
+    fill = x.zero_point + offset
+    start = 0 if bias_comes_last(layer) else bias.values.astype(np.int64)
+    folded = start - fill * centred.sum((1, 2, 3), dtype=np.int64)
+    return Operands(staged, offset, fill, centred, folded.astype(accumulator))
+
+
+@kernel
+def staged_vector(wide: Simd, source: Pointer, count: int, like: Pointer, offset: int) -> Vector:
+    """Activations in the staged type. 16-bit floats that stay so are not widened on the way."""
+    values = cast(load_stored(wide, source, count), like)
+    return cast(cast(values, "int32") + offset, like) if offset else values
+
+
+@kernel
+def fill_span(wide: Simd, destination: Pointer, length: int, value: int) -> None:
+    filler = splat(wide, value, destination)
+    for start in range(0, length, wide.lanes):
+        store_part(destination + start, filler, length - start)

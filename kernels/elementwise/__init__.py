@@ -1,0 +1,1 @@
+"""The strided loop that runs every elementwise expression, cast and copy."""

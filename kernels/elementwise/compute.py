@@ -1,0 +1,69 @@
+"""Elementwise expressions, which include casts and quantization."""
+
+from typing import Any
+
+import numpy as np
+
+from runner.frontend.graph.ops.elementwise import Elementwise, Step
+from runner.frontend.graph.tensor import Shape, Tensor, compute_dtype, dense_strides
+from runner.kernels.arguments import Lanes, Static
+from runner.kernels.elementwise.expression import Strided, Table
+from runner.kernels.elementwise.loop import plan_nest, row_axes, strided_loop
+from runner.kernels.layer import Band, Launch, Layer
+from runner.kernels.registry import Place, register
+
+
+def lanes_for(layer: Layer[Any], itemsize: int) -> Lanes:
+    """As many elements of this size as fill a vector register."""
+    return Lanes(max(1, layer.target.lanes * 4 // itemsize) if layer.target.lanes > 1 else 1)
+
+
+@register(Elementwise, Place(layout="any"))
+def elementwise(layer: Layer[Elementwise]) -> list[Launch]:
+    output, steps, tables = layer.output, layer.op.steps, layer.op.tables
+    dtypes = [x.dtype for x in layer.inputs] + [step.dtype for step in steps]
+    result = compute_dtype(dtypes[-1] if steps else dtypes[0])
+    spelled = tuple(
+        (_function(layer, step, dtypes), step.operands, layer.element(step.dtype)) for step in steps
+    )
+    operands = [
+        Table(layer.address(x), x.size) if number in tables else _operand(layer, x)
+        for number, x in enumerate(layer.inputs)
+    ]
+    # Wider than 32 bits is rare and brief, so it takes two registers and leaves the rest whole.
+    simd = lanes_for(layer, min(4, max(compute_dtype(dtype).itemsize for dtype in dtypes)))
+    destination = Strided(layer.address(output), layer.strides(output))
+    nest = plan_nest(simd, Static((result.name, spelled)), operands, destination, output.shape)
+    lead = row_axes(output.shape)
+    by_rows = [
+        x for x in (*layer.inputs, output) if _aligned(x, output)[:lead] == output.shape[:lead]
+    ]
+    bands = {x: Band(nest.rows) for x in by_rows}
+    same = tuple(x for x in layer.inputs if (x.size, x.nbytes) == (output.size, output.nbytes))
+    return [Launch(strided_loop, call, nest.rows, bands, in_place=same) for call in nest.calls]
+
+
+def _function(layer: Layer[Elementwise], step: Step, dtypes: list[np.dtype]) -> str:
+    if step.function == "lookup":
+        table, index = layer.inputs[step.operands[0]], dtypes[step.operands[1]]
+        if index == np.uint8 and table.size == table.nbytes == 256 and table.dtype.kind in "iu":
+            return "lookup_byte"
+    return step.function
+
+
+def _aligned(x: Tensor, output: Tensor) -> Shape:
+    return (1,) * (output.rank - x.rank) + x.shape
+
+
+def _operand(layer: Layer[Elementwise], x: Tensor) -> Any:
+    output = layer.output
+    if x.is_constant and x.size == 1:
+        return x.values.astype(compute_dtype(x.dtype)).ravel()[0]
+    shape = _aligned(x, output)
+    address, strides = layer.address(x), (0,) * (output.rank - x.rank) + layer.strides(x)
+    ragged = output.rank > 2 and output.shape[-1] % layer.target.lanes and output.shape[-1] < 64
+    if x.is_constant and ragged and x.size == shape[-1] and output.shape[-2] <= 2048:
+        # Per-channel values repeated along the width let a line be a whole row of few channels.
+        shape = (*shape[:-2], *output.shape[-2:])
+        address, strides = layer.constant(np.broadcast_to(x.values, shape)), dense_strides(shape)
+    return Strided(address, tuple(0 if n == 1 else s for n, s in zip(shape, strides, strict=True)))

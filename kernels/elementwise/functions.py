@@ -1,0 +1,146 @@
+"""A function on vectors for each name in the graph's FUNCTIONS, which says what they mean."""
+
+import math
+import operator
+from typing import Any
+
+from runner.kernels.elementwise import transcendental
+from runner.kernels.elementwise.transcendental import exp, log
+from runner.kernels.simd import lanewise
+from runner.kernels.simd.lanewise import absolute, cast, copy_sign, element_bits, round_even, select
+from runner.kernels.simd.types import Vector, kernel
+
+
+@kernel
+def minimum(a: Vector, b: Vector) -> Vector:
+    return select(b != b, b, lanewise.minimum(a, b))
+
+
+@kernel
+def maximum(a: Vector, b: Vector) -> Vector:
+    return select(b != b, b, lanewise.maximum(a, b))
+
+
+@kernel
+def leaky_relu(x: Vector, slope: Vector) -> Vector:
+    return select(x < 0, x * slope, x)
+
+
+@kernel
+def floor(x: Vector) -> Vector:
+    nearest = round_even(x)
+    return select(nearest > x, nearest - 1, nearest)
+
+
+@kernel
+def ceil(x: Vector) -> Vector:
+    return -floor(-x)
+
+
+@kernel
+def round_away(x: Vector) -> Vector:
+    below = floor(absolute(x))
+    return copy_sign(select(absolute(x) - below >= 0.5, below + 1, below), x)
+
+
+@kernel
+def divide_integers(a: Vector, b: Vector) -> Vector:
+    """The processor would trap on a divisor of 0, and on the lowest integer divided by -1."""
+    negating = (b < 0) & (b == -1)
+    quotient = a / select((b == 0) | negating, 1, b)
+    return select(b == 0, 0, select(negating, -a, quotient))
+
+
+@kernel
+def remainder_integers(a: Vector, b: Vector) -> Vector:
+    return select(b == 0, 0, a - divide_integers(a, b) * b)
+
+
+@kernel
+def remainder_floats(a: Vector, b: Vector) -> Vector:
+    """Exact for float32 while the quotient is under 2^29."""
+    x, y = absolute(cast(a, "float64")), absolute(cast(b, "float64"))
+    return copy_sign(cast(select(x < y, x, x - floor(x / y) * y), a), a)
+
+
+@kernel
+def power_floats(base: Vector, exponent: Vector) -> Vector:
+    x, y = cast(base, "float32"), cast(exponent, "float32")
+    magnitude = select((y == 0) | (absolute(x) == 1), 1, exp(y * log(absolute(x))))
+    whole = round_even(y) == y
+    odd = whole & (round_even(y * 0.5) != y * 0.5)
+    signed = select(odd, copy_sign(magnitude, x), magnitude)
+    general = select((x < 0) & (x > -math.inf) & ~whole, math.nan, signed)
+    # These are common constants, and leave nothing of the above once it is known which.
+    general = select(y == 0.5, lanewise.square_root(x), select(y == -1, 1 / x, general))
+    return cast(select(y == 2, x * x, select(y == 3, x * x * x, select(y == 1, x, general))), base)
+
+
+@kernel
+def power_integers(base: Vector, exponent: Vector) -> Vector:
+    result, square, rest = (base & 0) + 1, base, absolute(exponent)
+    for _ in range(element_bits(base)):
+        result = select((rest & 1) != 0, result * square, result)
+        square *= square
+        rest >>= 1
+    return select((exponent < 0) & (absolute(base) != 1), 0, result)
+
+
+@kernel
+def shift_left(x: Vector, count: Vector) -> Vector:
+    return select((count >= 0) & (count < element_bits(x)), x << count, 0)
+
+
+@kernel
+def shift_right(x: Vector, count: Vector) -> Vector:
+    inside = (count >= 0) & (count < element_bits(x))
+    return select(inside, x >> count, x >> (element_bits(x) - 1) >> 1)
+
+
+@kernel
+def high_multiply(a: Vector, b: Vector) -> Vector:
+    bits = element_bits(a) - 1
+    product = cast((cast(a, "int64") * cast(b, "int64") + (1 << (bits - 1))) >> bits, a)
+    return select((a == b) & (b == -1 << bits), (1 << bits) - 1, product)
+
+
+@kernel
+def rounding_shift(x: Vector, count: Vector) -> Vector:
+    mask = shift_left((x & 0) + 1, count) - 1
+    threshold = select(x < 0, (mask >> 1) + 1, mask >> 1)
+    return shift_right(x, count) + cast((x & mask) > threshold, x)
+
+
+_ON_ANY_TYPE = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negate": operator.neg,
+    "equal": operator.eq,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "bit_and": operator.and_,
+    "bit_or": operator.or_,
+    "bit_xor": operator.xor,
+    "bit_not": operator.invert,
+    "absolute": absolute,
+    "select": select,
+    "sqrt": lanewise.square_root,
+    "round_even": round_even,
+    "leading_zeros": lanewise.leading_zeros,
+    **{f.__name__: f for f in (minimum, maximum, leaky_relu, floor, ceil, round_away)},
+    **{f.__name__: f for f in (shift_left, shift_right, high_multiply, rounding_shift)},
+    **{name: getattr(transcendental, name) for name in ["exp", "log", "tanh", "sigmoid", "erf", "sin", "cos"]},
+}
+ON_FLOATS: dict[str, Any] = {
+    **_ON_ANY_TYPE,
+    "divide": operator.truediv,
+    "remainder": remainder_floats,
+    "power": power_floats,
+}
+ON_INTEGERS: dict[str, Any] = {
+    **_ON_ANY_TYPE,
+    "divide": divide_integers,
+    "remainder": remainder_integers,
+    "power": power_integers,
+}

@@ -1,0 +1,70 @@
+"""NHWC images and windows, as kernels take them."""
+
+from typing import Any, NamedTuple
+
+from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
+from runner.frontend.graph.tensor import Tensor
+from runner.kernels.layer import Band, Layer
+from runner.kernels.simd.types import Pointer, kernel
+
+
+class Image(NamedTuple):
+    """The images of a batch follow one another, so row `height` is the second one's first."""
+
+    data: Pointer
+    height: int
+    width: int
+    channels: int
+    pitch: int  # elements from one pixel to the next
+
+
+class Slide(NamedTuple):
+    """A Sweep, less the padding after, which the output's extent implies."""
+
+    size: int
+    stride: int
+    dilation: int
+    before: int
+
+
+class Window(NamedTuple):
+    rows: Slide
+    columns: Slide
+
+
+def image_of(layer: Layer[Any], tensor: Tensor) -> Image:
+    _, height, width, channels = tensor.shape
+    return Image(layer.address(tensor), height, width, channels, layer.pitch(tensor))
+
+
+def slide_of(sweep: Sweep) -> Slide:
+    return Slide(sweep.size, sweep.stride, sweep.dilation, sweep.before)
+
+
+def window_of(op: Conv | Pool) -> Window:
+    return Window(slide_of(op.rows), slide_of(op.columns))
+
+
+def window_rows(layer: Layer[Any]) -> tuple[int, dict[Tensor, Band]]:
+    """The rows of a windowed op's launch, which are its output's, and what they touch."""
+    sweep, x, y = layer.op.rows, layer.input, layer.output
+    rows = y.shape[0] * y.shape[1]
+    bands = {tensor: Band(rows) for tensor in (y, *layer.inputs[3:]) if tensor is not x}
+    if x.shape[0] == 1 or sweep == Sweep():
+        if x not in layer.inputs[1:3]:
+            bands[x] = Band(x.shape[0] * x.shape[1], sweep.stride, sweep.before, sweep.reach)
+    return rows, bands
+
+
+@kernel
+def pixel_at(image: Image, row: int, column: int) -> Pointer:
+    return image.data + (row * image.width + column) * image.pitch
+
+
+@kernel
+def taps_inside(slide: Slide, position: int, extent: int) -> tuple[int, int, int]:
+    """For one output: the input under tap 0, and the range of taps that are not padding."""
+    origin = position * slide.stride - slide.before
+    first = (max(0, -origin) + slide.dilation - 1) // slide.dilation
+    last = min(slide.size, (max(0, extent - origin) + slide.dilation - 1) // slide.dilation)
+    return origin, first, last

@@ -1,0 +1,139 @@
+"""What a kernel is told about a layer, and what it answers: launches."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from runner.frontend.graph.graph import Node, OpT
+from runner.frontend.graph.tensor import Shape, Tensor, dense_strides
+from runner.kernels.arguments import (
+    TRUNCATED_BFLOAT16,
+    Address,
+    Block,
+    Lanes,
+    Scratch,
+    element_bytes,
+)
+from runner.kernels.targets import Target
+
+T = TypeVar("T")
+
+
+class Band(NamedTuple):
+    """Which part of a tensor a launch's rows touch, with the tensor cut into `rows` equal rows."""
+
+    rows: int
+    stride: int = 1
+    before: int = 0
+    reach: int = 1
+
+    def touched(self, first: int, last: int) -> range:
+        start = first * self.stride - self.before
+        stop = (last - 1) * self.stride - self.before + self.reach
+        return range(min(max(start, 0), self.rows), max(min(stop, self.rows), 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """A call `function(*arguments, first, last)`, which computes those of its `rows`.
+
+    A function returns nothing, or else 0 for success and 1 for the `fault` that it found.
+    """
+
+    function: Any
+    arguments: tuple[Any, ...]
+    rows: int = 1
+    bands: Mapping[Tensor, Band] = field(default_factory=dict)  # others are touched throughout
+    grain: int = 1  # the fewest rows that one call may be given
+    # Inputs of the output's size and type whose bytes the output may take.
+    in_place: tuple[Tensor, ...] = ()
+    fault: str = ""
+
+
+class View(NamedTuple):
+    """Where a tensor lies inside another's bytes. The offset and the strides count elements."""
+
+    base: Tensor
+    offset: int
+    strides: Shape
+
+    @classmethod
+    def whole(cls, tensor: Tensor) -> "View":
+        return cls(tensor, 0, dense_strides(tensor.shape))
+
+    def at(self, corner: Shape) -> "View":
+        moved = sum(index * stride for index, stride in zip(corner, self.strides, strict=False))
+        return self._replace(offset=self.offset + moved)
+
+    def coincides(self, other: "View", shape: Shape) -> bool:
+        strides = zip(shape, self.strides, other.strides, strict=True)
+        return self[:2] == other[:2] and all(n == 1 or a == b for n, a, b in strides)
+
+
+@dataclass
+class Shared:
+    """What the layers of one plan have in common."""
+
+    target: Target
+    truncates_bfloat16: bool = False
+    views: Mapping[Tensor, View] = field(default_factory=dict)  # other tensors own their bytes
+    packed: dict[Hashable, Any] = field(default_factory=dict)
+
+
+class Layer(Generic[OpT]):
+    def __init__(self, node: Node[OpT], shared: Shared) -> None:
+        self.node = node
+        self.op = node.op
+        self.inputs = node.inputs
+        self.input = node.input
+        self.output = node.output
+        self.target = shared.target
+        self.simd = Lanes(shared.target.lanes)
+        self.scratch_bytes = 0
+        self._shared = shared
+
+    def element(self, dtype: np.dtype) -> str:
+        truncates = self._shared.truncates_bfloat16 and dtype.name == "bfloat16"
+        return TRUNCATED_BFLOAT16 if truncates else dtype.name
+
+    def address(self, tensor: Tensor) -> Address:
+        if tensor.is_constant:
+            return self.once(tensor, lambda: self.constant(tensor.values))
+        return Address(tensor, self.element(tensor.dtype))
+
+    def strides(self, tensor: Tensor) -> Shape:
+        """In elements. They are dense unless the kernel's place allows another layout."""
+        return self.view(tensor).strides
+
+    def view(self, tensor: Tensor) -> View:
+        return self._shared.views.get(tensor) or View.whole(tensor)
+
+    def lies_at(self, part: Tensor, whole: Tensor, corner: Shape) -> bool:
+        """Whether the planner has already put `part` at that position in `whole`."""
+        return self.view(part).coincides(self.view(whole).at(corner), part.shape)
+
+    def pitch(self, tensor: Tensor) -> int:
+        """The elements from one run of the last axis to the next."""
+        outer = zip(tensor.shape[:-1], self.strides(tensor), strict=False)
+        return min((stride for extent, stride in outer if extent > 1), default=tensor.shape[-1])
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Address:
+        """Stores an array with the program."""
+        data = np.ascontiguousarray(values, dtype)
+        return Address(Block(data), self.element(data.dtype))
+
+    def scratch(self, element: str, count: int) -> Address:
+        """Reserves working memory. Its contents do not last from one call to the next."""
+        start = self.scratch_bytes
+        alignment = self.target.alignment
+        self.scratch_bytes += -(-count * element_bytes(element) // alignment) * alignment
+        return Address(Scratch(), element, start)
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Shares packed weights among the layers that use them, such as a cell's time steps."""
+        if key not in self._shared.packed:
+            self._shared.packed[key] = make()
+        return self._shared.packed[key]

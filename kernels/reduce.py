@@ -1,0 +1,165 @@
+"""Reductions along an axis."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.frontend.graph.ops.axes import ArgReduce, Reduce, around
+from runner.frontend.graph.tensor import compute_dtype, value_range
+from runner.kernels.arguments import Lanes
+from runner.kernels.elementwise.functions import maximum, minimum
+from runner.kernels.layer import Band, Launch, Layer
+from runner.kernels.registry import register
+from runner.kernels.simd.lanewise import (
+    cast,
+    first_lane,
+    lane_numbers,
+    rotate_lanes,
+    select,
+    splat,
+)
+from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.memory import load, load_part, store_part
+from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
+
+
+@kernel
+def add(a: Vector, b: Vector) -> Vector:
+    return a + b
+
+
+@kernel
+def multiply(a: Vector, b: Vector) -> Vector:
+    return a * b
+
+
+class Fold(NamedTuple):
+    combine: Function
+    identity: Any  # a scalar of the accumulator's type
+
+
+def fold_of(kind: str, dtype: np.dtype) -> Fold:
+    dtype = compute_dtype(dtype)
+    low, high = value_range(dtype)
+    folds = {"max": (maximum, low), "min": (minimum, high), "product": (multiply, 1)}
+    combine, identity = folds.get(kind, (add, 0))
+    return Fold(combine, dtype.type(identity))
+
+
+def several_vectors(layer: Layer[Any], extent: int) -> Lanes:
+    """Four vectors at once where the extent allows, so that they hide one another's latency."""
+    lanes = layer.target.lanes
+    return Lanes(4 * lanes if lanes > 1 and extent >= 4 * lanes else lanes)
+
+
+@kernel
+def across_lanes(simd: Simd, combine: Function, x: Vector) -> Vector:
+    """All lanes combined, in every lane."""
+    for level in unrolled(6):
+        if 1 << level < simd.lanes:
+            x = combine(x, rotate_lanes(x, simd.lanes >> (level + 1)))
+    return x
+
+
+@kernel
+def fold_line(simd: Simd, fold: Fold, source: Pointer, length: int) -> Vector:
+    """Neighbouring elements combined, in every lane."""
+    identity = total = splat(simd, fold.identity, fold.identity)
+    whole = length - length % simd.lanes
+    for start in range(0, whole, simd.lanes):
+        total = fold.combine(total, cast(load(simd, source + start), total))
+    if whole < length:
+        rest = cast(load_part(simd, source + whole, length - whole), total)
+        total = fold.combine(total, select(lane_numbers(simd) < length - whole, rest, identity))
+    return across_lanes(simd, fold.combine, total)
+
+
+@kernel
+def _fold_columns(
+    simd: Simd, fold: Fold, source: Pointer, extent: int, inner: int, count: int
+) -> Vector:
+    total = splat(simd, fold.identity, fold.identity)
+    for index in range(extent):
+        total = fold.combine(total, cast(load_part(simd, source + index * inner, count), total))
+    return total
+
+
+@kernel
+def reduce_axis(
+    simd: Simd,
+    fold: Fold,
+    x: Pointer,
+    y: Pointer,
+    extent: int,
+    inner: int,
+    is_mean: int,
+    first: int,
+    last: int,
+) -> None:
+    for row in range(first, last):
+        source = x + row * extent * inner
+        for start in range(0, inner, simd.lanes):
+            count = simd.lanes if inner % simd.lanes == 0 else inner - start
+            if inner == 1:
+                total = fold_line(simd, fold, source, extent)
+            else:
+                total = _fold_columns(simd, fold, source + start, extent, inner, count)
+            store_part(y + (row * inner + start), total / extent if is_mean else total, count)
+
+
+@register(Reduce)
+def reduce(layer: Layer[Reduce]) -> Launch:
+    x, y, kind = layer.input, layer.output, layer.op.kind
+    outer, extent, inner = around(x.shape, layer.op.axis)
+    simd = several_vectors(layer, inner if inner > 1 else extent // 4)
+    is_mean = kind == "mean" and (y.is_float or extent > 0)
+    arguments = (
+        simd,
+        fold_of(kind, y.dtype),
+        layer.address(x),
+        layer.address(y),
+        extent,
+        inner,
+        is_mean,
+    )
+    return Launch(reduce_axis, arguments, outer, {x: Band(outer), y: Band(outer)})
+
+
+@kernel
+def find_extreme(
+    one: Simd,
+    x: Pointer,
+    y: Pointer,
+    extent: int,
+    inner: int,
+    largest: int,
+    last_on_ties: int,
+    first: int,
+    last: int,
+) -> None:
+    for row in range(first, last):
+        for column in range(inner):
+            source = x + (row * extent * inner + column)
+            best, position = load(one, source), 0
+            for index in range(1, extent):
+                value = load(one, source + index * inner)
+                better = value > best if largest else value < best
+                if first_lane(better) or (last_on_ties and first_lane(value == best)):
+                    best, position = value, index
+            y[row * inner + column] = position
+
+
+@register(ArgReduce)
+def arg_reduce(layer: Layer[ArgReduce]) -> Launch:
+    x, y, op = layer.input, layer.output, layer.op
+    outer, extent, inner = around(x.shape, op.axis)
+    arguments = (
+        Lanes(1),
+        layer.address(x),
+        layer.address(y),
+        extent,
+        inner,
+        op.kind == "max",
+        op.last_on_ties,
+    )
+    return Launch(find_extreme, arguments, outer, {x: Band(outer), y: Band(outer)})

@@ -1,0 +1,204 @@
+"""Words that compute. Wherever several vectors of one type are taken, some may be scalars."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from runner.kernels.simd import ir as vectors
+from runner.kernels.simd.ir import (
+    I1,
+    I32,
+    Builder,
+    Form,
+    Value,
+    call_llvm,
+    convert,
+    primitive,
+    shuffle,
+)
+from runner.kernels.simd.operators import as_vector
+from runner.kernels.simd.types import ArrayType, LanesType, VectorType, element_of
+from runner.kernels.simd.words import Word, lanewise, word
+
+
+@word
+def splat(simd: LanesType, number: Any, like: Any) -> Word:
+    """A number in every lane, with the element type of `like`."""
+    form = Form(element_of(like), simd.lanes)
+    return Word(form, lambda build, _, value, __: as_vector(build, value, number, form))
+
+
+@word
+def lane_numbers(simd: LanesType) -> Word:
+    """0, 1, 2 and so on, in int32."""
+    form = Form("int32", simd.lanes)
+    numbers = list(range(simd.lanes)) if simd.lanes > 1 else 0
+    return Word(form, lambda build, _: ir.Constant(form.type, numbers))
+
+
+@word
+def first_lane(x: VectorType) -> Word:
+    """Lane 0, as one of Numba's scalars."""
+    scalar = types.boolean if x.form.element == "bool" else getattr(types, x.form.element)
+    return Word(scalar, lambda build, value: shuffle(build, value, value, [0]))
+
+
+@word
+def rotate_lanes(x: VectorType, distance: Any) -> Word:
+    """Each lane takes the value `distance` lanes up, wrapping round. The distance must fold."""
+    lanes = x.form.lanes
+
+    def emit(build: Builder, value: Value, steps: Value) -> Value:
+        for bit in (1 << power for power in range(lanes.bit_length() - 1)):
+            rotated = shuffle(build, value, value, [(lane + bit) % lanes for lane in range(lanes)])
+            wanted = build.icmp_unsigned("!=", build.and_(steps, steps.type(bit)), steps.type(0))
+            value = build.select(wanted, rotated, value)
+        return value
+
+    return Word(x.form, emit)
+
+
+@word
+def cast(x: VectorType, like: Any) -> Word:
+    """To the element type of `like`. Floats truncate and saturate to integers; integers wrap."""
+    element = element_of(like)
+    return Word(x.form.of(element), lambda build, value, _: convert(build, value, x.form, element))
+
+
+@word
+def bitcast(x: VectorType, like: Any) -> Word:
+    """The same bits as elements of another type, and so in another count if the widths differ."""
+    one = Form(element_of(like), 1)
+    form = Form(one.element, x.form.lanes * x.form.bits // one.bits)
+    return Word(form, lambda build, value, _: build.bitcast(value, form.type))
+
+
+@word
+def element_bits(x: VectorType) -> Word:
+    return Word(types.int64, lambda build, _: vectors.I64(x.form.bits))
+
+
+@word
+def holds_floats(x: VectorType) -> Word:
+    return Word(types.boolean, lambda build, _: I1(x.form.is_float))
+
+
+@word
+def select(condition: Any, a: Any, b: Any) -> Word:
+    """a where the condition (a vector of bool, or one bool) holds, else b."""
+    form, pair = lanewise(lambda build, form, *operands: operands, a, b)
+    return Word(form, lambda build, test, *values: build.select(test, *pair(build, *values)))
+
+
+def _generic(build: Builder, name: str, *operands: Value) -> Value:
+    return call_llvm(build, name, operands[0].type, [operands[0].type], *operands)
+
+
+def _extreme(name: str, symbol: str, a: Any, b: Any) -> Word:
+    def emit(build: Builder, form: Form, x: Value, y: Value) -> Value:
+        if form.is_float:
+            return build.select(build.fcmp_ordered(symbol, y, x), y, x)
+        return _generic(build, ("s" if form.is_signed else "u") + name, x, y)
+
+    return lanewise(emit, a, b)
+
+
+@word
+def minimum(a: Any, b: Any) -> Word:
+    """A NaN in `a` is kept, so that a clamp does not hide one."""
+    return _extreme("min", "<", a, b)
+
+
+@word
+def maximum(a: Any, b: Any) -> Word:
+    return _extreme("max", ">", a, b)
+
+
+@word
+def absolute(x: VectorType) -> Word:
+    def emit(build: Builder, form: Form, value: Value) -> Value:
+        if form.is_float:
+            return _generic(build, "fabs", value)
+        return _generic(build, "abs", value, I1(0)) if form.is_signed else value
+
+    return lanewise(emit, x)
+
+
+@word
+def copy_sign(magnitude: Any, sign: Any) -> Word:
+    return lanewise(lambda build, _, *values: _generic(build, "copysign", *values), magnitude, sign)
+
+
+@word
+def square_root(x: VectorType) -> Word:
+    return lanewise(lambda build, _, value: _generic(build, "sqrt", value), x)
+
+
+@word
+def leading_zeros(x: VectorType) -> Word:
+    return lanewise(lambda build, _, value: _generic(build, "ctlz", value, I1(0)), x)
+
+
+@word
+def multiply_add(a: Any, b: Any, c: Any) -> Word:
+    """a * b + c, fused where the processor can."""
+
+    def emit(build: Builder, form: Form, x: Value, y: Value, z: Value) -> Value:
+        return (
+            _generic(build, "fmuladd", x, y, z) if form.is_float else build.add(build.mul(x, y), z)
+        )
+
+    return lanewise(emit, a, b, c)
+
+
+@word
+def interleave(parts: ArrayType) -> Word:
+    """Groups for `dot`: element i of parts[0], of parts[1] and so on to fill 32 bits, for each i."""
+    form = parts.item.form
+    depth = max(1, 32 // form.bits)
+
+    def emit(build: Builder, array: Value) -> Value:
+        values = [build.load(build.gep(array, [I32(index)])) for index in range(depth)]
+        zipped = [lane // 2 + lane % 2 * form.lanes for lane in range(2 * form.lanes)]
+        while len(values) > 1:
+            pairs = [shuffle(build, *values[i : i + 2], zipped) for i in range(0, len(values), 2)]
+            wider = vectors.vector_type(ir.IntType(2 * pairs[0].type.element.width), form.lanes)
+            values = [build.bitcast(pair, wider) for pair in pairs]
+        return build.bitcast(values[0], Form(form.element, form.lanes * depth).type)
+
+    return Word(Form(form.element, form.lanes * depth), emit)
+
+
+def primitive_word(name: str, result: Form, *operands: VectorType) -> Word:
+    """The word for a function of `primitives`, which documents it."""
+    forms = [operand.form for operand in operands]
+    return Word(
+        result,
+        lambda build, *values: primitive(build, name, result, *zip(forms, values, strict=True)),
+    )
+
+
+@word
+def dot(sums: VectorType, a: VectorType, b: VectorType) -> Word:
+    return primitive_word("dot", sums.form, sums, a, b)
+
+
+@word
+def multiply_high(x: VectorType, multiplier: VectorType, addend: VectorType) -> Word:
+    return primitive_word("multiply_high", x.form, x, multiplier, addend)
+
+
+@word
+def multiply_high_away(x: VectorType, multiplier: VectorType, addend: VectorType) -> Word:
+    return primitive_word("multiply_high_away", x.form, x, multiplier, addend)
+
+
+@word
+def round_even(x: VectorType) -> Word:
+    return primitive_word("round_even", x.form, x)
+
+
+@word
+def round_to_int(x: VectorType) -> Word:
+    return primitive_word("round_to_int", x.form.of("int32"), x)

@@ -1,0 +1,213 @@
+"""Loads and stores. No word touches a byte outside the elements that it names."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from runner.kernels.arguments import element_bytes
+from runner.kernels.simd.ir import (
+    I8,
+    I32,
+    I64,
+    Builder,
+    Form,
+    Value,
+    call_llvm,
+    convert,
+    primitive,
+    splat,
+)
+from runner.kernels.simd.types import ArrayType, LanesType, PointerType, VectorType, element_of
+from runner.kernels.simd.words import Word, word
+
+MAX_REGISTERS = 64
+
+
+def _computed(pointer: PointerType, lanes: int) -> Form:
+    form = Form(pointer.element, lanes)
+    return form.of("float32") if form.is_short_float else form
+
+
+def _stored(pointer: PointerType, lanes: int) -> Form:
+    return Form("uint8" if pointer.element == "bool" else pointer.element, lanes)
+
+
+def _first_lanes(build: Builder, count: Value, lanes: int) -> Value:
+    index = I32 if lanes <= 16 else I8
+    count = build.select(build.icmp_signed("<", count, I64(lanes)), count, I64(lanes))
+    positions = ir.Constant(ir.VectorType(index, lanes), list(range(lanes)))
+    return build.icmp_unsigned("<", positions, splat(build, build.trunc(count, index), lanes))
+
+
+def _read(
+    build: Builder, pointer: PointerType, address: Value, form: Form, count: Value = None
+) -> Value:
+    address = build.bitcast(address, form.type.as_pointer())
+    if count is not None and form.lanes > 1:
+        mask, zeros = _first_lanes(build, count, form.lanes), form.constant(0)
+        overloads = (form.type, address.type)
+        return call_llvm(build, "masked.load", form.type, overloads, address, I32(1), mask, zeros)
+    loaded = build.load(address, align=element_bytes(pointer.element))
+    if pointer.is_constant:
+        loaded.set_metadata("invariant.load", build.module.add_metadata([]))
+    return loaded
+
+
+def _loading(simd: LanesType, pointer: PointerType) -> Word:
+    stored, computed = _stored(pointer, simd.lanes), _computed(pointer, simd.lanes)
+
+    def emit(build: Builder, _: Value, address: Value, count: Value = None) -> Value:
+        return convert(
+            build, _read(build, pointer, address, stored, count), stored, computed.element
+        )
+
+    return Word(computed, emit)
+
+
+@word
+def load(simd: LanesType, pointer: PointerType) -> Word:
+    """A vector from memory. 16-bit floats are widened to float32."""
+    return _loading(simd, pointer)
+
+
+@word
+def load_part(simd: LanesType, pointer: PointerType, count: Any) -> Word:
+    """`load` of the first `count` lanes, at least one. The others are zero."""
+    return _loading(simd, pointer)
+
+
+@word
+def load_stored(simd: LanesType, pointer: PointerType, count: Any) -> Word:
+    """`load_part` that leaves 16-bit floats as they are."""
+    form = _stored(pointer, simd.lanes)
+    return Word(form, lambda build, _, address, n: _read(build, pointer, address, form, n))
+
+
+@word
+def load_repeated(simd: LanesType, pointer: PointerType) -> Word:
+    """One element in every lane."""
+    one = _loading(LanesType(1), pointer)
+    return Word(
+        _computed(pointer, simd.lanes),
+        lambda build, *values: splat(build, one.emit(build, *values), simd.lanes),
+    )
+
+
+@word
+def load_indexed(pointer: PointerType, indices: VectorType, count: Any) -> Word:
+    """pointer[indices] in the first `count` lanes."""
+    lanes = indices.form.lanes
+    stored, computed = _stored(pointer, lanes), _computed(pointer, lanes)
+
+    def emit(build: Builder, address: Value, offsets: Value, count: Value) -> Value:
+        offsets = convert(build, offsets, indices.form, "int32")
+        addresses = build.gep(address, [offsets])
+        if lanes == 1:
+            return convert(build, build.load(addresses), stored, computed.element)
+        addresses.type = ir.VectorType(address.type, lanes)
+        arguments = (addresses, I32(1), _first_lanes(build, count, lanes), stored.constant(0))
+        loaded = call_llvm(
+            build, "masked.gather", stored.type, (stored.type, addresses.type), *arguments
+        )
+        return convert(build, loaded, stored, computed.element)
+
+    return Word(computed, emit)
+
+
+@word
+def look_up_bytes(table: PointerType, indices: VectorType) -> Word:
+    """table[indices], for a constant table of 256 bytes and uint8 indices."""
+    form = indices.form.of(table.element)
+
+    def emit(build: Builder, address: Value, picks: Value) -> Value:
+        operands = (Form("int64", 1), build.ptrtoint(address, I64)), (indices.form, picks)
+        return primitive(build, "look_up_bytes", form, *operands)
+
+    return Word(form, emit)
+
+
+def _storing(pointer: PointerType, vector: VectorType) -> Word:
+    lanes = vector.form.lanes
+    stored = _stored(pointer, lanes)
+
+    def emit(build: Builder, address: Value, value: Value, count: Value = None) -> None:
+        value = convert(build, value, vector.form, pointer.element)
+        value = convert(build, value, vector.form.of(pointer.element), stored.element)
+        address = build.bitcast(address, stored.type.as_pointer())
+        if count is None or lanes == 1:
+            build.store(value, address, align=element_bytes(pointer.element))
+        else:
+            arguments = (value, address, I32(1), _first_lanes(build, count, lanes))
+            call_llvm(build, "masked.store", ir.VoidType(), (stored.type, address.type), *arguments)
+
+    return Word(None, emit)
+
+
+@word
+def store(pointer: PointerType, vector: VectorType) -> Word:
+    """Writes a vector, cast to the pointer's type."""
+    return _storing(pointer, vector)
+
+
+@word
+def store_part(pointer: PointerType, vector: VectorType, count: Any) -> Word:
+    """`store` of the first `count` lanes, at least one."""
+    return _storing(pointer, vector)
+
+
+def _depth(pointer: PointerType) -> int:
+    return max(1, 4 // element_bytes(pointer.element))
+
+
+@word
+def dot_depth(pointer: PointerType) -> Word:
+    """How many of these elements make a group: the 32 bits that one lane of `dot` consumes."""
+    return Word(types.int64, lambda build, _: I64(_depth(pointer)))
+
+
+@word
+def in_groups(simd: LanesType, pointer: PointerType) -> Word:
+    """The lanes of a vector that holds one group of these elements for each lane of `simd`."""
+    return Word(LanesType(simd.lanes * _depth(pointer)), lambda build, lanes, _: lanes)
+
+
+@word
+def load_groups(simd: LanesType, pointer: PointerType) -> Word:
+    """A whole vector exactly as stored, for `dot`. `simd` comes from `in_groups`."""
+    form = _stored(pointer, simd.lanes)
+    return Word(form, lambda build, _, address: _read(build, pointer, address, form))
+
+
+@word
+def load_repeated_group(simd: LanesType, pointer: PointerType) -> Word:
+    """The group at an address, once for each lane of `simd`."""
+    form = _stored(pointer, simd.lanes * _depth(pointer))
+    group = Form("int32" if _depth(pointer) > 1 else pointer.element, 1)
+
+    def emit(build: Builder, _: Value, address: Value) -> Value:
+        repeated = splat(build, _read(build, pointer, address, group), simd.lanes)
+        return build.bitcast(repeated, form.type)
+
+    return Word(form, emit)
+
+
+@word
+def reinterpret(pointer: PointerType, like: Any) -> Word:
+    """The same address, as a writable pointer to the element type of `like`."""
+    result = PointerType(element_of(like))
+    return Word(
+        result, lambda build, address, _: build.bitcast(address, result.stored.as_pointer())
+    )
+
+
+@word
+def registers(like: Any) -> Word:
+    """An array of MAX_REGISTERS values of the type of `like`, not yet set."""
+
+    def emit(build: Builder, value: Value) -> Value:
+        with build.goto_entry_block():
+            array = build.alloca(ir.ArrayType(value.type, MAX_REGISTERS))
+        return build.gep(array, [I32(0), I32(0)])
+
+    return Word(ArrayType(types.unliteral(like)), emit)

@@ -1,0 +1,113 @@
+"""Every primitive in generic IR, which LLVM can emit for any processor."""
+
+from llvmlite import ir
+
+from runner.kernels.simd.ir import I32, Value, call_llvm, convert, shuffle
+from runner.kernels.simd.primitives import Site
+
+
+def dot(site: Site, sums: Value, a: Value, b: Value) -> Value:
+    """Adds to each lane the products of its own group of neighbours in a and b."""
+    build, result = site.build, site.result
+    depth = site.operands[1].lanes // result.lanes
+    for position in range(depth):
+        picks = range(position, result.lanes * depth, depth)
+        x, y = (
+            convert(build, shuffle(build, v, v, picks), result.of(form.element), result.element)
+            for v, form in zip((a, b), site.operands[1:], strict=True)
+        )
+        if result.is_float:
+            sums = call_llvm(build, "fmuladd", result.type, [result.type], x, y, sums)
+        else:
+            sums = build.add(sums, build.mul(x, y))
+    return sums
+
+
+def multiply_high(site: Site, x: Value, multiplier: Value, addend: Value) -> Value:
+    """The high half of x * multiplier + addend, where the addend has 64 bits."""
+    build, wide = site.build, site.result.of("int64")
+    product = build.mul(build.sext(x, wide.type), build.sext(multiplier, wide.type))
+    return build.trunc(build.ashr(build.add(product, addend), wide.constant(32)), x.type)
+
+
+def multiply_high_away(site: Site, x: Value, multiplier: Value, addend: Value) -> Value:
+    """`multiply_high`, with 2^31 less added where x is negative: ties then round away from 0."""
+    build, wide = site.build, site.result.of("int64")
+    sign_bit = build.zext(build.and_(x, site.result.constant(-(2**31))), wide.type)
+    return multiply_high(site, x, multiplier, build.sub(addend, sign_bit))
+
+
+def look_up_bytes(site: Site, address: Value, indices: Value) -> Value:
+    """Entries of the table of 256 bytes at an address."""
+    build, lanes = site.build, site.result.lanes
+    table = build.inttoptr(address, site.result.scalar.as_pointer())
+
+    def entry(index: Value) -> Value:
+        return build.load(build.gep(table, [build.zext(index, I32)]))
+
+    if lanes == 1:
+        return entry(indices)
+    entries = ir.Constant(site.result.type, None)
+    for lane in map(I32, range(lanes)):
+        entries = build.insert_element(entries, entry(build.extract_element(indices, lane)), lane)
+    return entries
+
+
+def narrow_bfloat(site: Site, x: Value) -> Value:
+    """Rounds to the nearest bfloat16, ties to even."""
+    build, words = site.build, site.result.of("uint32")
+    bits = build.bitcast(x, words.type)
+    odd = build.and_(build.lshr(bits, words.constant(16)), words.constant(1))
+    rounded = build.add(bits, build.add(odd, words.constant(0x7FFF)))
+    rounded = build.select(build.fcmp_unordered("uno", x, x), words.constant(0x7FC00000), rounded)
+    return build.trunc(build.lshr(rounded, words.constant(16)), site.result.type)
+
+
+# Without an instruction for half floats LLVM would call a library, so these two work on the bits.
+def widen_half(site: Site, x: Value) -> Value:
+    build, floats, words = site.build, site.result, site.result.of("uint32")
+    bits = build.zext(x, words.type)
+    magnitude = build.shl(build.and_(bits, words.constant(0x7FFF)), words.constant(13))
+    scaled = build.fmul(build.bitcast(magnitude, floats.type), floats.constant(2.0**112))
+    special = build.icmp_unsigned(">=", magnitude, words.constant(0x7C00 << 13))
+    infinite = build.or_(magnitude, words.constant(0x7F800000))
+    unsigned = build.select(special, infinite, build.bitcast(scaled, words.type))
+    sign = build.shl(build.and_(bits, words.constant(0x8000)), words.constant(16))
+    return build.bitcast(build.or_(unsigned, sign), floats.type)
+
+
+def narrow_half(site: Site, x: Value) -> Value:
+    build, floats, words = site.build, site.operands[0], site.result.of("uint32")
+    word = words.constant
+    bits = build.bitcast(x, words.type)
+    magnitude = build.and_(bits, word(0x7FFFFFFF))
+    odd = build.and_(build.lshr(magnitude, word(13)), word(1))
+    normal = build.lshr(build.add(build.add(magnitude, word(0xFFF - (112 << 23))), odd), word(13))
+    # Adding 0.5 leaves a subnormal half's bits, rounded, at the bottom of the float.
+    shifted = build.fadd(build.bitcast(magnitude, floats.type), floats.constant(0.5))
+    half = build.sub(build.bitcast(shifted, words.type), word(0x3F000000))
+    for start, value in (
+        (113 << 23, normal),
+        (143 << 23, word(0x7C00)),
+        (0x7F800001, word(0x7E00)),
+    ):
+        half = build.select(build.icmp_unsigned(">=", magnitude, word(start)), value, half)
+    sign = build.and_(build.lshr(bits, word(16)), word(0x8000))
+    return build.trunc(build.or_(half, sign), site.result.type)
+
+
+def round_even(site: Site, x: Value) -> Value:
+    """Adding 2^23 (for float32) pushes the fraction out, in the processor's own rounding."""
+    build, form = site.build, site.result
+    limit = form.constant(2.0**23 if form.bits == 32 else 2.0**52)
+    magnitude = call_llvm(build, "fabs", form.type, [form.type], x)
+    rounded = build.fsub(build.fadd(magnitude, limit), limit)
+    rounded = build.select(build.fcmp_ordered("<", magnitude, limit), rounded, magnitude)
+    return call_llvm(build, "copysign", form.type, [form.type], rounded, x)
+
+
+def round_to_int(site: Site, x: Value) -> Value:
+    """The nearest int32, ties to even, of a float that is known to fit."""
+    return site.build.fptosi(
+        round_even(site._replace(result=site.operands[0]), x), site.result.type
+    )

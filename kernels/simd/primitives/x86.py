@@ -1,0 +1,102 @@
+"""Primitives for AVX2 and AVX-512."""
+
+from llvmlite import ir
+
+from runner.kernels.simd.ir import I8, I32, Form, Value, call, call_llvm, shuffle, vector_type
+from runner.kernels.simd.primitives import Site
+
+
+class _BrainFloat(ir.Type):
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+def _fills_a_register(site: Site) -> bool:
+    return site.result.lanes == site.target.lanes and site.result.bits == 32
+
+
+def dot(site: Site, sums: Value, a: Value, b: Value) -> Value | None:
+    if not _fills_a_register(site):
+        return None
+    build, target, bits = site.build, site.target, 32 * site.result.lanes
+    elements = tuple(form.element.removesuffix("_truncated") for form in site.operands[1:])
+    if elements == ("uint8", "int8") and target.byte_dot:
+        return call(build, f"llvm.x86.avx512.vpdpbusd.{bits}", sums.type, sums, a, b)
+    if elements == ("int16", "int16") and target.byte_dot:
+        return call(build, f"llvm.x86.avx512.vpdpwssd.{bits}", sums.type, sums, a, b)
+    if elements == ("int16", "int16"):
+        name = "llvm.x86.avx512.pmaddw.d.512" if bits == 512 else "llvm.x86.avx2.pmadd.wd"
+        return build.add(sums, call(build, name, sums.type, a, b))
+    if elements == ("bfloat16", "bfloat16") and target.has("avx512bf16"):
+        a, b = (build.bitcast(x, ir.VectorType(_BrainFloat(), 32)) for x in (a, b))
+        return call(build, "llvm.x86.avx512bf16.dpbf16ps.512", sums.type, sums, a, b)
+    return None
+
+
+def multiply_high(
+    site: Site, x: Value, multiplier: Value, addend: Value, away: bool = False
+) -> Value | None:
+    """`vpmuldq` multiplies the even lanes, so the odd ones take a second turn."""
+    if not _fills_a_register(site):
+        return None
+    build, lanes = site.build, site.result.lanes
+    pairs = Form("int64", lanes // 2)
+    half = pairs.constant(32)
+    sums = []
+    for parity in (0, 1):
+        picks = [lane // 2 * 2 + parity for lane in range(lanes)] if parity else range(lanes)
+        a, b = (build.bitcast(shuffle(build, v, v, picks), pairs.type) for v in (x, multiplier))
+        product = build.mul(*(build.ashr(build.shl(v, half), half) for v in (a, b)))
+        total = build.add(product, shuffle(build, addend, addend, range(parity, lanes, 2)))
+        if away:
+            total = build.sub(total, build.and_(a, pairs.constant(2**31)))
+        sums.append(build.bitcast(total, x.type))
+    return shuffle(build, *sums, [lane | 1 | lane % 2 * lanes for lane in range(lanes)])
+
+
+def multiply_high_away(site: Site, x: Value, multiplier: Value, addend: Value) -> Value | None:
+    return multiply_high(site, x, multiplier, addend, away=True)
+
+
+def look_up_bytes(site: Site, address: Value, indices: Value) -> Value | None:
+    build, lanes = site.build, site.result.lanes
+    if not site.target.has("avx512vbmi") or not 1 < lanes <= 64:
+        return None
+    register = ir.VectorType(I8, 64)
+    table = build.inttoptr(address, register.as_pointer())
+    quarters = [build.load(build.gep(table, [I32(index)]), align=1) for index in range(4)]
+    for quarter in quarters:
+        quarter.set_metadata("invariant.load", build.module.add_metadata([]))
+    padded = shuffle(build, indices, indices, [lane % lanes for lane in range(64)])
+    low, high = (
+        call(build, "llvm.x86.avx512.vpermi2var.qi.512", register, first, padded, second)
+        for first, second in (quarters[:2], quarters[2:])
+    )
+    entries = build.select(build.icmp_signed("<", padded, ir.Constant(register, None)), high, low)
+    return shuffle(build, entries, entries, range(lanes))
+
+
+def narrow_bfloat(site: Site, x: Value) -> Value | None:
+    if not site.target.has("avx512bf16") or site.result.lanes != 16:
+        return None
+    narrow = ir.VectorType(_BrainFloat(), 16)
+    rounded = call(site.build, "llvm.x86.avx512bf16.cvtneps2bf16.512", narrow, x)
+    return site.build.bitcast(rounded, site.result.type)
+
+
+def widen_half(site: Site, x: Value) -> Value:
+    halves = site.build.bitcast(x, vector_type(ir.HalfType(), site.result.lanes))
+    return site.build.fpext(halves, site.result.type)
+
+
+def narrow_half(site: Site, x: Value) -> Value:
+    halves = site.build.fptrunc(x, vector_type(ir.HalfType(), site.result.lanes))
+    return site.build.bitcast(halves, site.result.type)
+
+
+def round_even(site: Site, x: Value) -> Value:
+    return call_llvm(site.build, "roundeven", x.type, [x.type], x)
+
+
+def round_to_int(site: Site, x: Value) -> Value:
+    return call_llvm(site.build, "lrint", site.result.type, [site.result.type, x.type], x)

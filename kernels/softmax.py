@@ -1,0 +1,65 @@
+"""Float softmax."""
+
+import math
+
+import numpy as np
+
+from runner.frontend.graph.ops.axes import Softmax
+from runner.kernels.elementwise.transcendental import exp, log
+from runner.kernels.layer import Band, Launch, Layer
+from runner.kernels.reduce import Fold, across_lanes, add, fold_line, fold_of
+from runner.kernels.registry import register
+from runner.kernels.simd.lanewise import cast, lane_numbers, select, splat
+from runner.kernels.simd.memory import load_part, store_part
+from runner.kernels.simd.types import Pointer, Simd, kernel
+
+
+@kernel
+def softmax_rows(
+    simd: Simd,
+    largest: Fold,
+    x: Pointer,
+    y: Pointer,
+    length: int,
+    is_log: int,
+    keeps_powers: int,
+    first: int,
+    last: int,
+) -> None:
+    for row in range(first, last):
+        source, destination = x + row * length, y + row * length
+        peak = fold_line(simd, largest, source, length)
+        total = splat(simd, 0, peak)
+        for start in range(0, length, simd.lanes):
+            power = exp(cast(load_part(simd, source + start, length - start), peak) - peak)
+            total += select(lane_numbers(simd) < length - start, power, 0)
+            if keeps_powers:
+                store_part(destination + start, power, length - start)
+        total = across_lanes(simd, add, total)
+        factor = log(total) if is_log else 1 / total
+        for start in range(0, length, simd.lanes):
+            if keeps_powers:
+                result = cast(load_part(simd, destination + start, length - start), peak) * factor
+            else:
+                shifted = cast(load_part(simd, source + start, length - start), peak) - peak
+                result = shifted - factor if is_log else exp(shifted) * factor
+            store_part(destination + start, result, length - start)
+
+
+@register(Softmax)
+def softmax(layer: Layer[Softmax]) -> Launch:
+    x, y, is_log = layer.input, layer.output, layer.op.log
+    rows = math.prod(x.shape[:-1])
+    keeps_powers = y.dtype == np.float32 and not is_log  # 16 bits would round them twice
+    largest = fold_of("max", np.dtype(np.float32))
+    arguments = (
+        layer.simd,
+        largest,
+        layer.address(x),
+        layer.address(y),
+        x.shape[-1],
+        is_log,
+        keeps_powers,
+    )
+    in_place = (x,) if x.dtype == y.dtype else ()
+    return Launch(softmax_rows, arguments, rows, {x: Band(rows), y: Band(rows)}, in_place=in_place)

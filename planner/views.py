@@ -1,0 +1,89 @@
+"""Tensors that need no bytes of their own.
+
+Going backwards, the parts of a Concat are placed inside its output, so their producers write there
+directly. Going forwards, a Reshape, Slice, Transpose or Broadcast becomes a view of its input.
+Either happens only where every kernel that touches the tensor can take the resulting strides.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from runner.frontend.graph.graph import Graph, Node
+from runner.frontend.graph.ops.moves import Broadcast, Concat, Reshape, Slice, Transpose
+from runner.frontend.graph.tensor import Shape, Tensor, dense_strides
+from runner.kernels.layer import View
+from runner.kernels.registry import Layout
+
+Admits = Callable[[Node[Any], Layout], bool]
+
+
+def layout_of(shape: Shape, strides: Shape) -> Layout:
+    spanned = [
+        (n, s, d) for n, s, d in zip(shape, strides, dense_strides(shape), strict=True) if n > 1
+    ]
+    if all(stride == dense for _, stride, dense in spanned):
+        return "dense"
+    if shape[-1] > 1 and spanned.pop()[1] != 1:
+        return "any"
+    pitch = spanned[-1][1]
+    even = all(stride * shape[-1] == dense * pitch for _, stride, dense in spanned)
+    return "pitched" if even and pitch >= shape[-1] else "any"
+
+
+def view_through(node: Node[Any], source: View) -> View | None:
+    """The output of an op that only changes how its input is read."""
+    match node.op:
+        case Reshape(shape):
+            return source._replace(strides=dense_strides(shape))
+        case Slice(ranges):
+            strides = tuple(s * kept.step for s, kept in zip(source.strides, ranges, strict=True))
+            return source.at(tuple(kept.start for kept in ranges))._replace(strides=strides)
+        case Transpose(order):
+            return source._replace(strides=tuple(source.strides[axis] for axis in order))
+        case Broadcast():
+            extents = zip(node.input.shape, source.strides, strict=True)
+            return source._replace(strides=tuple(s if n > 1 else 0 for n, s in extents))
+    return None
+
+
+def assign_views(graph: Graph, admits: Admits) -> dict[Tensor, View]:
+    views: dict[Tensor, View] = {}
+    results, states = set(graph.results), {state.current for state in graph.states}
+
+    def view_of(tensor: Tensor) -> View:
+        return views.get(tensor) or View.whole(tensor)
+
+    def place(tensor: Tensor, view: View, users: list[Node[Any]]) -> None:
+        layout = layout_of(tensor.shape, view.strides)
+        # A result is copied out whole, and must survive the update of the state.
+        if tensor in views or (tensor in results and (layout != "dense" or view.base in states)):
+            return
+        if layout == "dense":
+            views[tensor] = view._replace(strides=dense_strides(tensor.shape))
+        elif all(admits(node, layout) for node in users):
+            views[tensor] = view
+
+    def place_produced(tensor: Tensor, view: View) -> None:
+        if tensor in graph.producers:
+            place(tensor, view, [graph.producers[tensor], *graph.readers[tensor]])
+
+    for node in reversed(graph.nodes):
+        if isinstance(node.op, Concat):
+            start = 0
+            for part in node.inputs:
+                view = view_of(node.output).at((*[0] * node.op.axis, start))
+                # A gap after every element would leave the producer no vector stores.
+                if part.shape[-1] > 1 or layout_of(part.shape, view.strides) == "dense":
+                    place_produced(part, view)
+                start += part.shape[node.op.axis]
+        elif isinstance(node.op, Reshape) and node.output in views:
+            place_produced(
+                node.input, views[node.output]._replace(strides=dense_strides(node.input.shape))
+            )
+
+    bases = {view.base for view in views.values()}
+    for node in graph.nodes:
+        view = None if node.input.is_constant else view_through(node, view_of(node.input))
+        if view and node.output not in bases:
+            place(node.output, view, graph.readers.get(node.output, []))
+    return views

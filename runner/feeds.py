@@ -1,0 +1,142 @@
+"""Arrays as people save them, made into what a model takes. What is ambiguous is refused."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.frontend.errors import InputError
+from runner.frontend.graph.tensor import Array, Shape, is_float, value_range
+from runner.frontend.source import Port
+
+
+def shape_text(shape: Sequence[int | None] | None) -> str:
+    return (
+        "any shape"
+        if shape is None
+        else f"[{', '.join('?' if n is None else str(n) for n in shape)}]"
+    )
+
+
+def named_arrays(ports: Sequence[Port], feeds: Any) -> list[Array]:
+    """The feeds in the order of the ports. They may be given by name, or in that order."""
+    names = [port.name for port in ports]
+    if isinstance(feeds, Mapping):
+        if set(feeds) != set(names):
+            raise InputError(f"the model takes the inputs {names}, but was given {list(feeds)}")
+        feeds = [feeds[name] for name in names]
+    elif not isinstance(feeds, tuple):
+        feeds = (feeds,)
+    if len(feeds) != len(names):
+        raise InputError(f"the model takes {len(names)} inputs {names}, but was given {len(feeds)}")
+    try:
+        return [np.asarray(feed) for feed in feeds]
+    except (ValueError, TypeError) as error:
+        raise InputError(f"an input is not an array: {error}") from error
+
+
+def converted(port: Port, x: Array) -> Array:
+    """The values in the port's type."""
+    if x.dtype.newbyteorder("=") == port.dtype or not x.size:
+        return x.astype(port.dtype, copy=False)
+    given = f"input {port.name!r} takes {port.dtype}, but was given {x.dtype.name}"
+    if not (is_float(x.dtype) or x.dtype.kind in "iub"):
+        raise InputError(f"{given}, which is not a type of real numbers")
+    if is_float(port.dtype):
+        return _to_float(port, x, given)
+    if is_float(x.dtype):
+        x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+        if not np.isfinite(x).all():
+            raise InputError(f"{given} with NaN or infinity in it")
+        if port.quantization:
+            return _quantized(port, x)
+        if (x != np.rint(x)).any():
+            raise InputError(f"{given} with fractions in it, and the model has no scale for them")
+    elif port.quantization and x.dtype.itemsize == port.dtype.itemsize:
+        raise InputError(
+            f"{given}, which could be pixels or quantized values: give real values as floats, "
+            f"or quantized ones as {port.dtype}"
+        )
+    low, high = value_range(port.dtype)
+    if not low <= int(x.min()) <= int(x.max()) <= high:
+        raise InputError(f"{given} from {x.min()} to {x.max()}, outside {low} to {high}")
+    return x.astype(port.dtype)
+
+
+def _to_float(port: Port, x: Array, given: str) -> Array:
+    if x.dtype.kind in "iu" and x.dtype.itemsize <= 2:
+        raise InputError(f"{given}: scale raw pixels or samples as in training, and give floats")
+    try:
+        with np.errstate(over="raise"):
+            return x.astype(port.dtype)
+    except FloatingPointError:
+        raise InputError(f"{given} with values too large for {port.dtype}") from None
+
+
+def _quantized(port: Port, x: Array) -> Array:
+    """As the model's own quantize layer would: in float32, with ties away from zero."""
+    assert port.quantization
+    with np.errstate(over="ignore"):
+        steps = (x.astype(np.float32) / np.float32(port.quantization.scale)).astype(np.float64)
+    rounded = np.trunc(steps + np.copysign(0.5, steps)) + port.quantization.zero_point
+    return np.clip(rounded, *value_range(port.dtype)).astype(port.dtype)
+
+
+def _matches(declared: Sequence[int | None], shape: Shape) -> bool:
+    return len(declared) == len(shape) and all(
+        d in (None, n) for d, n in zip(declared, shape, strict=True)
+    )
+
+
+def _sample_shape(port: Port, shape: Shape) -> Shape | None:
+    """The shape of one call's input, with the batch axis that it may lack."""
+    if port.shape is None or _matches(port.shape, shape):
+        return shape
+    return (1, *shape) if _matches(port.shape, (1, *shape)) else None
+
+
+def _mismatch(port: Port, shape: Shape, leading: int = 0) -> InputError:
+    problem = f"input {port.name!r} takes {shape_text(port.shape)}"
+    problem += f"{' after an axis of samples' * leading}, but was given {shape_text(shape)}"
+    if port.shape and len(port.shape) == 4 and len(shape) >= 3:
+        first, middle, last = shape[-3:]
+        if _matches(port.shape[1:], (middle, last, first)):
+            problem += ": that looks like channels first (NCHW), and the model has them last (NHWC)"
+        elif _matches(port.shape[1:], (last, first, middle)):
+            problem += ": that looks like channels last (NHWC), and the model has them first (NCHW)"
+    return InputError(problem)
+
+
+class Fitted(NamedTuple):
+    """Inputs in the model's shapes and types."""
+
+    arrays: list[Array]
+    has_samples: bool = False  # each has a leading axis of samples
+    samples_are_batch: bool = False  # that axis was given in place of the batch axis
+
+
+def fit_samples(ports: Sequence[Port], arrays: Sequence[Array]) -> Fitted:
+    fitted = []
+    for port, x in zip(ports, arrays, strict=True):
+        shape = _sample_shape(port, x.shape[1:]) if x.ndim else None
+        if shape is None:
+            raise _mismatch(port, x.shape, leading=1)
+        fitted.append(converted(port, x).reshape(len(x), *shape))
+    if len({len(x) for x in fitted}) != 1:
+        raise InputError(
+            f"the inputs must have one number of samples, not {[len(x) for x in fitted]}"
+        )
+    return Fitted(fitted, True, all(a.ndim < b.ndim for a, b in zip(arrays, fitted, strict=True)))
+
+
+def fit(ports: Sequence[Port], arrays: Sequence[Array]) -> Fitted:
+    """One call's inputs, or else those of several."""
+    shapes = [_sample_shape(port, x.shape) for port, x in zip(ports, arrays, strict=True)]
+    if None not in shapes:
+        return Fitted(
+            [converted(p, x).reshape(s) for p, x, s in zip(ports, arrays, shapes, strict=True)]
+        )
+    for port, x, shape in zip(ports, arrays, shapes, strict=True):
+        if shape is None and (not x.ndim or _sample_shape(port, x.shape[1:]) is None):
+            raise _mismatch(port, x.shape)
+    return fit_samples(ports, arrays)

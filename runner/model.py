@@ -1,0 +1,176 @@
+"""`load`, and the Model that it returns."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from runner.compiler import Compiler, Signature
+from runner.feeds import Fitted, fit, fit_samples, named_arrays
+from runner.frontend.errors import InputError
+from runner.frontend.graph.tensor import Array
+from runner.options import Options
+from runner.results import LayerProfile, MemoryPlan, Profile
+from runner.scheduler.session import Session
+
+Feeds = Mapping[str, ArrayLike] | ArrayLike
+
+MAX_SESSIONS = 16
+
+
+class Model:
+    """A model file, compiled once for each input signature that it meets. Safe across threads."""
+
+    def __init__(self, path: str | os.PathLike[str], options: Options = Options()) -> None:
+        """Reads only what describes the model. `load` also compiles it."""
+        self.compiler = Compiler(Path(path).absolute(), options)
+        self.inputs = self.compiler.index.inputs
+        self.outputs = self.compiler.index.outputs
+        self.format = self.compiler.index.format
+        self.arithmetic = self.compiler.index.arithmetic
+        self._output_names = [port.name for port in self.outputs]
+        self._sessions: OrderedDict[Any, Session] = OrderedDict()
+        self._compiling = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.compiler.path, self.compiler.options)
+
+    def __call__(self, *arrays: ArrayLike) -> Any:
+        """Arrays in input order. Gives one array, or a tuple of them."""
+        results = self._run(fit(self.inputs, named_arrays(self.inputs, arrays)))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(self, feeds: Feeds) -> dict[str, Array]:
+        """By the file's own tensor names."""
+        return self._named(self._run(fit(self.inputs, named_arrays(self.inputs, feeds))))
+
+    def run_batch(self, feeds: Feeds) -> dict[str, Array]:
+        """Inputs and outputs have one more leading axis. With state, these are consecutive calls."""
+        return self._named(
+            self._run_samples(fit_samples(self.inputs, named_arrays(self.inputs, feeds)).arrays)
+        )
+
+    def reset(self) -> None:
+        """Clears recurrent state."""
+        for session in list(self._sessions.values()):
+            session.reset()
+
+    def trace(self, feeds: Feeds) -> dict[str, Array]:
+        """Every tensor of the source model, from an unfused plan with a state of its own."""
+        arrays = self._one_call(feeds)
+        session = self._session(self._signature(arrays), traced=True)
+        names = [slot.name for slot in session.program.outputs]
+        return dict(zip(names, session.run(arrays), strict=True))
+
+    def profile(self, feeds: Feeds, repeat: int = 20) -> Profile:
+        """The median time of each layer on one thread. State is left as it was."""
+        arrays = self._one_call(feeds)
+        session = self._session(self._signature(arrays))
+        program = session.program
+        by_call = session.fresh_instance().time_calls(arrays, max(1, repeat))
+        numbers = np.array([call.layer for call in program.calls], int)
+        seconds = np.bincount(numbers, by_call, len(program.layers)).tolist()
+        layers = (
+            LayerProfile(*layer, time) for layer, time in zip(program.layers, seconds, strict=True)
+        )
+        return Profile(tuple(layers), program.arena_bytes)
+
+    def plan(self, feeds: Feeds | None = None) -> MemoryPlan:
+        """Where every tensor lies. A model whose shapes are open needs sample inputs."""
+        return MemoryPlan.of(self.compiler.plan(self.signature(feeds)))
+
+    def signature(self, feeds: Feeds | None = None) -> Signature:
+        if feeds is None:
+            return self.compiler.declared_signature()
+        return self._signature(self._one_call(feeds))
+
+    def prepare(self) -> None:
+        """Compiles now if the shapes are known, and otherwise opens the file, which may then go."""
+        if self.compiler.has_fixed_shapes:
+            with suppress(InputError):  # the values of an input decide a shape
+                self._session(self.signature())
+                return
+        _ = self.compiler.source
+
+    def _named(self, results: Sequence[Array]) -> dict[str, Array]:
+        return dict(zip(self._output_names, results, strict=True))
+
+    def _one_call(self, feeds: Feeds) -> list[Array]:
+        """The inputs, or the first of several samples."""
+        arrays, has_samples, _ = fit(self.inputs, named_arrays(self.inputs, feeds))
+        return _first_sample(arrays) if has_samples else arrays
+
+    def _signature(self, arrays: Sequence[Array]) -> Signature:
+        values = {port.name: x for port, x in zip(self.inputs, arrays, strict=True)}
+        return Signature({name: x.shape for name, x in values.items()}, values)
+
+    def _session(self, signature: Signature, traced: bool = False) -> Session:
+        with self._compiling:
+            session = self._sessions.pop(self.compiler.key(signature, traced), None)
+            if session is None:
+                program = self.compiler.program(signature, traced)
+                session = Session(program, self.compiler.options.threads)
+            self._sessions[self.compiler.key(signature, traced)] = session
+            if len(self._sessions) > MAX_SESSIONS:
+                self._sessions.popitem(last=False)
+            return session
+
+    def _run(self, fitted: Fitted) -> list[Array]:
+        if not fitted.has_samples:
+            return self._session(self._signature(fitted.arrays)).run(fitted.arrays)
+        results = self._run_samples(fitted.arrays)
+        return [
+            y[:, 0] if fitted.samples_are_batch and y.shape[1:2] == (1,) else y for y in results
+        ]
+
+    def _run_samples(self, arrays: Sequence[Array]) -> list[Array]:
+        session = self._session(self._signature(_first_sample(arrays)))
+        if not self.compiler.index.deciding_inputs:
+            return session.run_samples(arrays)
+        calls = [self._run(Fitted([x[i, ...] for x in arrays])) for i in range(len(arrays[0]))]
+        try:
+            return [np.stack(outputs) for outputs in zip(*calls, strict=True)]
+        except ValueError:
+            raise InputError(
+                "the samples give outputs of different shapes; run them singly"
+            ) from None
+
+
+def _first_sample(arrays: Sequence[Array]) -> list[Array]:
+    return [x[0, ...] if len(x) else np.zeros(x.shape[1:], x.dtype) for x in arrays]
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    threads: int | None = None,
+    precision: str | None = None,
+    arithmetic: str | None = None,
+    target: str = "host",
+    optimize: str = "speed",
+    ram: str | int | None = None,
+    quantized_io: bool = False,
+    kernels: Mapping[str, str] | None = None,
+    skip_rewrites: Sequence[str] = (),
+) -> Model:
+    """Opens a MACE, TFLite, ONNX or Paddle model. docs/python.md explains the keywords."""
+    options = Options(
+        threads,
+        precision,
+        arithmetic,
+        target,
+        optimize,
+        ram,
+        quantized_io,
+        dict(kernels or {}),
+        tuple(skip_rewrites),
+    )
+    model = Model(path, options)
+    model.prepare()
+    return model

@@ -1,0 +1,50 @@
+"""The keywords of `load`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from runner.frontend.errors import OptionError
+from runner.frontend.source import ARITHMETICS
+
+MAX_THREADS = 256
+
+
+def parse_size(size: str | int) -> int:
+    """Bytes, from a number or from text such as "64K" or "1.5MiB". K is 1,024."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([KMG])I?)?B?", str(size).strip().upper())
+    if not match:
+        raise OptionError(f"{size!r} is not a size; write it as 65536, 64K or 1M")
+    return int(float(match[1]) * 1024 ** " KMG".index(match[2] or " "))
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int | None = None
+    precision: str | None = None
+    arithmetic: str | None = None
+    target: str = "host"
+    optimize: str = "speed"
+    ram: str | int | None = None
+    quantized_io: bool = False
+    kernels: Mapping[str, str] = field(default_factory=dict)  # forced, by source layer
+    skip_rewrites: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        choices = {
+            "precision": (None, "bf16"),
+            "arithmetic": (None, *ARITHMETICS),
+            "optimize": ("speed", "size"),
+        }
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                listed = " or ".join(filter(None, allowed))
+                raise OptionError(f"{name} cannot be {getattr(self, name)!r}; use {listed}")
+        if self.threads is not None and self.threads not in range(1, MAX_THREADS + 1):
+            raise OptionError(f"threads cannot be {self.threads!r}; use 1 to {MAX_THREADS}")
+        if self.ram is not None:
+            parse_size(self.ram)
+
+    @property
+    def ram_bytes(self) -> int | None:
+        return None if self.ram is None else parse_size(self.ram)

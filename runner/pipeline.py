@@ -1,0 +1,62 @@
+"""The way of a model: file, graph, rewritten graph, plan. A warm start never imports this."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.graph import Graph
+from runner.frontend.graph.tensor import Array, Shape, Tensor
+from runner.frontend.rewrites import rewrite_graph
+from runner.frontend.rewrites.bfloat16 import store_as_bfloat16
+from runner.frontend.rewrites.quantized_io import drop_outer_conversions
+from runner.frontend.source import Source
+from runner.kernels.targets import find_target
+from runner.options import Options
+from runner.planner.plan import Plan
+from runner.planner.planning import make_plan
+from runner.scheduler.evaluation import evaluate
+
+
+class Translation(NamedTuple):
+    graph: Graph
+    deciding_inputs: frozenset[str]
+
+
+def translate(
+    source: Source, options: Options, shapes: Mapping[str, Shape], values: Mapping[str, Array]
+) -> Translation:
+    """The file's graph for inputs of these shapes. `values` are those inputs, where known."""
+    inputs = {
+        port.name: Tensor(shapes[port.name], port.dtype, port.quantization, name=port.name)
+        for port in source.inputs
+    }
+    build = Builder(inputs, evaluate, values)
+    outputs = source.translate(build)
+    graph = build.finish({port.name: outputs[port.name] for port in source.outputs})
+    if options.quantized_io:
+        graph = drop_outer_conversions(graph)
+    return Translation(graph, frozenset(build.deciding_inputs))
+
+
+def rewrite(
+    graph: Graph, source: Source, options: Options, fuse: bool = True
+) -> tuple[Graph, Counter[str]]:
+    """The graph that will run, and how often each rewrite fired."""
+    graph, fired = rewrite_graph(graph, evaluate, fuse=fuse, skip=frozenset(options.skip_rewrites))
+    if options.precision == "bf16" or source.stores_bfloat16:
+        graph = store_as_bfloat16(graph, truncate=options.precision is None)
+    return graph, fired
+
+
+def plan_graph(graph: Graph, source: Source, options: Options) -> Plan:
+    return make_plan(
+        rewrite(graph, source, options)[0], find_target(options.target), options.kernels
+    )
+
+
+def plan_trace(graph: Graph, source: Source, options: Options) -> Plan:
+    """An unfused plan, whose outputs are all the tensors of the source model."""
+    exposed = replace(graph, outputs={**graph.inputs, **graph.source_tensors, **graph.outputs})
+    return make_plan(rewrite(exposed, source, options, fuse=False)[0], find_target("host"))

@@ -1,0 +1,1 @@
+"""From kernels to machine code: Numba types each once, and LLVM specialises it for each layer."""

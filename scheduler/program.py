@@ -1,0 +1,113 @@
+"""A program: a plan as machine code and plain data. This is what the cache holds."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.frontend.graph.tensor import Array, Shape
+
+ALIGNMENT = 64
+
+# What a word is relative to. From CONSTANTS on, each is one block of constants.
+NOTHING, ARENA, CONSTANTS = range(3)
+
+
+def aligned_bytes(size: int) -> Array:
+    raw = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size]
+
+
+def named_dtype(name: str) -> np.dtype:
+    if name == "bfloat16":
+        import ml_dtypes  # noqa: F401 (registers the name with NumPy)
+    return np.dtype(name)
+
+
+class Slot(NamedTuple):
+    """An input, output or state in the arena."""
+
+    name: str
+    offset: int
+    shape: Shape
+    dtype: str
+
+
+class LayerSummary(NamedTuple):
+    name: str
+    ops: str  # the source ops that it does the work of
+    kernel: str
+    shape: Shape
+    macs: int
+    live_bytes: int
+
+
+class Call(NamedTuple):
+    routine: str
+    words: int  # where its words start
+    layer: int
+    fault: str
+
+
+@dataclass(frozen=True)
+class Program:
+    arena_bytes: int
+    inputs: list[Slot]
+    outputs: list[Slot]
+    states: list[Slot]
+    layers: list[LayerSummary]
+    calls: list[Call]
+    executor: str
+    routines: list[str]
+    # The rest are arrays of bytes, and are stored as they are.
+    objects: list[Array]  # one for each of `routines`
+    constants: list[Array]
+    initial_states: list[Array]
+    words: list[Array]  # two arrays of int64: the values, and what each is relative to
+
+    def to_bytes(self) -> bytes:
+        header = {field.name: getattr(self, field.name) for field in fields(self)}
+        blobs = [blob for name in _BLOBS for blob in header[name]]
+        header |= {name: [blob.nbytes for blob in header[name]] for name in _BLOBS}
+        text = json.dumps(header).encode()
+        return b"".join([len(text).to_bytes(8, "little"), text, *(blob.data for blob in blobs)])
+
+    @classmethod
+    def from_bytes(cls, data: memoryview) -> "Program":
+        position = 8 + int.from_bytes(data[:8], "little")
+        header: dict[str, Any] = json.loads(bytes(data[8:position]))
+        for name in _BLOBS:
+            for number, size in enumerate(header[name]):
+                header[name][number] = np.frombuffer(data, np.uint8, size, position)
+                position += size
+        for name, record in _RECORDS.items():
+            rows = ([tuple(x) if isinstance(x, list) else x for x in row] for row in header[name])
+            header[name] = [record(*row) for row in rows]
+        return cls(**header | {"constants": packed_together(header["constants"])})
+
+
+_BLOBS = ("objects", "constants", "initial_states", "words")
+_RECORDS: dict[str, Any] = {
+    "inputs": Slot,
+    "outputs": Slot,
+    "states": Slot,
+    "layers": LayerSummary,
+    "calls": Call,
+}
+
+
+def as_bytes(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def packed_together(blocks: list[Array]) -> list[Array]:
+    """Aligned copies, side by side in the order of use, which suits the processor's prefetcher."""
+    sizes = [-(-block.nbytes // ALIGNMENT) * ALIGNMENT for block in blocks]
+    memory, start, copies = aligned_bytes(sum(sizes)), 0, []
+    for block, size in zip(blocks, sizes, strict=True):
+        copies.append(memory[start : start + block.nbytes])
+        copies[-1][:] = as_bytes(block)
+        start += size
+    return copies

@@ -1,0 +1,151 @@
+"""Each schedule against ONNX Runtime, with extents around every tile's, on each instruction set."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from runner.frontend.compose import linear
+from runner.frontend.graph.ops.windows import Clamp, Conv, Rescale, Rounding, Sweep
+from runner.frontend.graph.tensor import Quantization, constant
+from tests.support.graphs import HOST_TARGETS, build_graph, run_graph
+
+EXTENTS = (1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 24, 32, 33, 64, 80)
+
+
+def random_layer(random):
+    """(op, input shape, weight shape)"""
+
+    def sweep():
+        size = int(random.choice((1, 1, 2, 3, 3, 3, 5)))
+        before, after = map(int, random.integers(0, size, 2))
+        return Sweep(
+            size, int(random.choice((1, 1, 2, 3))), int(random.choice((1, 1, 2))), before, after
+        )
+
+    kind = random.choice(("pointwise", "depthwise", "depthwise", "full", "full", "grouped"))
+    rows, columns = (Sweep(), Sweep()) if kind == "pointwise" else (sweep(), sweep())
+    depth, filters = map(int, random.choice(EXTENTS, 2))
+    groups = 1
+    if kind == "depthwise":
+        groups, depth = filters, 1
+    elif kind == "grouped":
+        groups, filters = 3, 3 * filters
+    size = [s.reach + int(random.integers(0, 14)) for s in (rows, columns)]
+    x_shape = (int(random.choice((1, 1, 2))), *size, depth * groups)
+    return Conv(rows, columns, groups), x_shape, (filters, rows.size, columns.size, depth)
+
+
+def reference_sums(op, x, weights):
+    """float32 is exact for the integer sums here, which stay under 2^24."""
+    sweeps = (op.rows, op.columns)
+    node = onnx.helper.make_node(
+        "Conv",
+        ["x", "w"],
+        ["y"],
+        group=op.groups,
+        strides=[s.stride for s in sweeps],
+        dilations=[s.dilation for s in sweeps],
+        pads=[s.before for s in sweeps] + [s.after for s in sweeps],
+    )
+    x_, w_, y_ = (onnx.helper.make_tensor_value_info(name, 1, None) for name in "xwy")
+    graph = onnx.helper.make_graph([node], "conv", [x_, w_], [y_])
+    model = onnx.helper.make_model_gen_version(
+        graph, opset_imports=[onnx.helper.make_opsetid("", 13)]
+    )
+    feeds = {
+        k: v.astype(np.float32).transpose(0, 3, 1, 2).copy()
+        for k, v in zip("xw", (x, weights), strict=True)
+    }
+    return (
+        onnxruntime.InferenceSession(model.SerializeToString())
+        .run(None, feeds)[0]
+        .transpose(0, 2, 3, 1)
+    )
+
+
+def cases(quick, total):
+    for target in HOST_TARGETS:
+        for seed in range(total):
+            marks = [] if seed < (quick if target is HOST_TARGETS[0] else 1) else pytest.mark.slow
+            yield pytest.param(target, seed, id=f"{target.name}-{seed}", marks=marks)
+
+
+@pytest.mark.parametrize(("target", "seed"), list(cases(8, 30)))
+def test_float(target, seed):
+    random = np.random.default_rng(seed)
+    op, x_shape, weight_shape = random_layer(random)
+    storage = ml_dtypes.bfloat16 if seed % 4 == 3 else np.float32
+    x, weights = (random.normal(size=shape).astype(storage) for shape in (x_shape, weight_shape))
+    bias = random.normal(size=weight_shape[0]).astype(np.float32)
+    sums = reference_sums(op, x, weights)
+    feeds = {"x": x, "residual": random.normal(size=sums.shape).astype(np.float32)}
+
+    def make(build, x, residual):
+        clamped = Conv(op.rows, op.columns, op.groups, Clamp(-3, 6))
+        return build.add(clamped, x, constant(weights), constant(bias), residual, dtype=np.float32)
+
+    (y,) = run_graph(build_graph(make, feeds), feeds, target)
+    np.testing.assert_allclose(y, np.clip(sums + bias + feeds["residual"], -3, 6), atol=2e-4)
+
+
+@pytest.mark.parametrize(("target", "seed"), list(cases(8, 40)))
+def test_integer_sums(target, seed):
+    random = np.random.default_rng(1000 + seed)
+    op, x_shape, weight_shape = random_layer(random)
+    dtype, low = (np.uint8, 0) if seed % 3 == 2 else (np.int8, -128)
+    x, weights = (
+        random.integers(low, low + 256, shape).astype(dtype) for shape in (x_shape, weight_shape)
+    )
+    x_zero, weight_zero = int(random.integers(low, low + 256)), 0 if low else 120
+    bias = random.integers(-1000, 1000, weight_shape[0]).astype(np.int32)
+
+    def make(build, x):
+        with build.layer("conv", "conv"):
+            filters = constant(weights, None, Quantization.per_tensor(1, weight_zero))
+            return linear.conv(build, op, x, filters, constant(bias))
+
+    graph = build_graph(make, {"x": x}, {"x": Quantization.per_tensor(1, x_zero)})
+    expected = reference_sums(op, x.astype(int) - x_zero, weights.astype(int) - weight_zero) + bias
+    for kernels in ({}, {"conv": "conv_plain"}) if seed % 4 == 0 else ({},):
+        np.testing.assert_array_equal(run_graph(graph, {"x": x}, target, kernels)[0], expected)
+
+
+@pytest.mark.parametrize("target", HOST_TARGETS, ids=lambda target: target.name)
+def test_extreme_products_do_not_saturate(target):
+    """Pairs of byte products overflow 16 bits, which the quickest AVX2 instruction would clip."""
+    x = np.full((1, 2, 2, 64), 127, np.int8)
+    weights = constant(np.full((16, 1, 1, 64), 127, np.int8))
+    graph = build_graph(
+        lambda build, x: linear.conv(build, Conv(), x, weights),
+        {"x": x},
+        {"x": Quantization.per_tensor(1, -128)},
+    )
+    assert (run_graph(graph, {"x": x}, target)[0] == 255 * 127 * 64).all()
+
+
+@pytest.mark.parametrize("target", HOST_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize(
+    ("rounding", "expected"),
+    [
+        # x / 4 for x = -6, -5, -2, -1, 1, 2, 5, 6
+        (Rounding.DOUBLE, [-2, -1, -1, 0, 1, 1, 2, 2]),
+        (Rounding.SINGLE, [-1, -1, 0, 0, 0, 1, 1, 2]),
+        (Rounding.WIDE, [-1, -1, 0, 0, 0, 1, 1, 2]),
+        (Rounding.FLOAT, [-2, -1, 0, 0, 0, 0, 1, 2]),
+    ],
+)
+def test_ties_round_as_each_engine_does(target, rounding, expected):
+    x = np.array([-6, -5, -2, -1, 1, 2, 5, 6], np.int8).reshape(1, 8, 1, 1)
+    op, ones = (
+        Conv(rescale=Rescale((0.25,) * 16, rounding)),
+        constant(np.ones((16, 1, 1, 1), np.int8)),
+    )
+    graph = build_graph(
+        lambda build, x: linear.conv(
+            build, op, x, ones, None, np.int8, Quantization.per_tensor(1, 3)
+        ),
+        {"x": x},
+    )
+    assert (expected == run_graph(graph, {"x": x}, target)[0].reshape(8, 16).T - 3).all()

@@ -1,0 +1,59 @@
+"""Runs hand-built graphs on the real kernels, in an arena that catches stray accesses."""
+
+import ctypes
+import mmap
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.tensor import Tensor
+from runner.kernels import targets
+from runner.planner.planning import make_plan
+from runner.scheduler.assembly import assemble
+from runner.scheduler.evaluation import evaluate
+from runner.scheduler.instance import Code, Instance
+
+_FEATURES = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+HOST_TARGETS = [
+    target
+    for name in targets.INSTRUCTION_SETS
+    if (target := targets.vector_target(name, llvm.get_process_triple(), _FEATURES))
+]
+
+
+def build_graph(make, feeds, quantization=None):
+    """`make(build, *inputs)` returns one tensor or several. `quantization` is by input name."""
+    inputs = {
+        name: Tensor(x.shape, x.dtype, (quantization or {}).get(name), name=name)
+        for name, x in feeds.items()
+    }
+    build = Builder(inputs, evaluate, feeds)
+    results = make(build, *inputs.values())
+    results = [results] if isinstance(results, Tensor) else results
+    return build.finish({f"output_{number}": y for number, y in enumerate(results)})
+
+
+def guarded(size):
+    """Poisoned bytes that end at a page that cannot be touched, and start soon after another."""
+    page = mmap.PAGESIZE
+    length = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, length + 2 * page), np.uint8)
+    memory[:] = 0xFF  # a NaN in every float type
+    for start in (0, page + length):
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    return memory[page + length - size : page + length]
+
+
+def run_plan(plan, feeds):
+    program = assemble(plan)
+    for number, block in enumerate(program.constants):
+        program.constants[number] = guarded(block.nbytes)
+        program.constants[number][:] = block
+    instance = Instance(Code(program), guarded(program.arena_bytes))
+    return instance.run([feeds[name] for name in plan.graph.inputs])
+
+
+def run_graph(graph, feeds, target=None, kernels=None):
+    return run_plan(make_plan(graph, target or targets.host_target(), kernels), feeds)
