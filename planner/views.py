@@ -83,7 +83,7 @@ def assign_views(graph: Graph, admits: Admits) -> dict[Tensor, View]:
 
     bases = {view.base for view in views.values()}
     for node in graph.nodes:
-        view = None if node.input.is_constant else view_through(node, view_of(node.input))
-        if view and node.output not in bases:
-            place(node.output, view, graph.readers.get(node.output, []))
+        seen = None if node.input.is_constant else view_through(node, view_of(node.input))
+        if seen and node.output not in bases:
+            place(node.output, seen, graph.readers.get(node.output, []))
     return views

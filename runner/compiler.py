@@ -53,8 +53,9 @@ class Index:
             return Port(name, tuples(shape), named_dtype(dtype), scales)
 
         fields = {name: tuples(value) for name, value in json.loads(bytes(data)).items()}
-        ports = {side: tuple(port(**p) for p in fields[side]) for side in ("inputs", "outputs")}
-        return cls(**fields | ports)
+        for side in ("inputs", "outputs"):
+            fields[side] = tuple(port(**declared) for declared in fields[side])
+        return cls(**fields)
 
 
 def _stamps(paths: Sequence[Path]) -> list[tuple[int, ...] | None]:

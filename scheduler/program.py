@@ -85,7 +85,8 @@ class Program:
         for name, record in _RECORDS.items():
             rows = ([tuple(x) if isinstance(x, list) else x for x in row] for row in header[name])
             header[name] = [record(*row) for row in rows]
-        return cls(**header | {"constants": packed_together(header["constants"])})
+        header["constants"] = packed_together(header["constants"])
+        return cls(**header)
 
 
 _BLOBS = ("objects", "constants", "initial_states", "words")

@@ -56,7 +56,7 @@ class Filters(NamedTuple):
     weights: Pointer
     bias: Pointer
     groups: int
-    count: int  # in each group
+    each: int  # filters in each group
 
 
 class Walk(NamedTuple):
@@ -173,9 +173,19 @@ def _multiply_block(
             # The last tile moves back to end with the line, and computes some pixels again.
             start = column if walk.width % tile.pixels == 0 else min(column, length - tile.pixels)
             _multiply_tile(
-                simd, tile, vectors, reduction, source + (line * row_step + start * walk.step), walk.step,
-                weights, bias + channel, epilogue, (row + line) * walk.width + start, channel, count,
-            )  # fmt: skip
+                simd,
+                tile,
+                vectors,
+                reduction,
+                source + (line * row_step + start * walk.step),
+                walk.step,
+                weights,
+                bias + channel,
+                epilogue,
+                (row + line) * walk.width + start,
+                channel,
+                count,
+            )
 
 
 @kernel
@@ -195,7 +205,7 @@ def convolve_tiles(
     """`x` has the channels of one convolution group, and the pitch of all."""
     block = tile.vectors * simd.lanes
     filter_size = reduction.rows * reduction.runs * reduction.groups * dot_depth(stage.data)
-    padded_count = (filters.count + simd.lanes - 1) // simd.lanes * simd.lanes
+    padded_count = (filters.each + simd.lanes - 1) // simd.lanes * simd.lanes
     row_step = window.rows.stride * stage.line
     row = first
     while row < last:
@@ -217,15 +227,37 @@ def convolve_tiles(
                 part = Image(corner, x.height, x.width, x.channels, x.pitch)
                 _stage_rows(simd, stage, part, window, top, staged_rows)
             weights = filters.weights + group * padded_count * filter_size
-            whole = filters.count - filters.count % block
+            whole = filters.each - filters.each % block
             for done in range(0, whole, block):
                 _multiply_block(
-                    simd, tile, reduction, walk, source, row_step, weights + done * filter_size,
-                    filters.bias, epilogue, row, rows, group * filters.count + done, block,
-                )  # fmt: skip
-            if whole < filters.count:
+                    simd,
+                    tile,
+                    reduction,
+                    walk,
+                    source,
+                    row_step,
+                    weights + done * filter_size,
+                    filters.bias,
+                    epilogue,
+                    row,
+                    rows,
+                    group * filters.each + done,
+                    block,
+                )
+            if whole < filters.each:
                 _multiply_block(
-                    simd, tile, reduction, walk, source, row_step, weights + whole * filter_size,
-                    filters.bias, epilogue, row, rows, group * filters.count + whole, filters.count % block,
-                )  # fmt: skip
+                    simd,
+                    tile,
+                    reduction,
+                    walk,
+                    source,
+                    row_step,
+                    weights + whole * filter_size,
+                    filters.bias,
+                    epilogue,
+                    row,
+                    rows,
+                    group * filters.each + whole,
+                    filters.each % block,
+                )
         row += rows

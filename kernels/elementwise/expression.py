@@ -87,7 +87,7 @@ def evaluate(
     simd: LanesType, expression: StaticType, operands: Any, position: Any, count: Any
 ) -> Word:
     """One vector of results. The expression is (the result's type, steps); see Elementwise."""
-    element, steps = expression.value  # type: ignore[misc]
+    element, steps = expression.value
 
     def emit(
         build: Builder, lanes: Value, _: Value, packed: Value, where: Value, n: Value

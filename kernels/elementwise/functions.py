@@ -4,8 +4,7 @@ import math
 import operator
 from typing import Any
 
-from runner.kernels.elementwise import transcendental
-from runner.kernels.elementwise.transcendental import exp, log
+from runner.kernels.elementwise.transcendental import cos, erf, exp, log, sigmoid, sin, tanh
 from runner.kernels.simd import lanewise
 from runner.kernels.simd.lanewise import absolute, cast, copy_sign, element_bits, round_even, select
 from runner.kernels.simd.types import Vector, kernel
@@ -72,7 +71,8 @@ def power_floats(base: Vector, exponent: Vector) -> Vector:
     signed = select(odd, copy_sign(magnitude, x), magnitude)
     general = select((x < 0) & (x > -math.inf) & ~whole, math.nan, signed)
     # These are common constants, and leave nothing of the above once it is known which.
-    general = select(y == 0.5, lanewise.square_root(x), select(y == -1, 1 / x, general))
+    root = select(x == -math.inf, math.inf, lanewise.square_root(x))
+    general = select(y == 0.5, root, select(y == -1, 1 / x, general))
     return cast(select(y == 2, x * x, select(y == 3, x * x * x, select(y == 1, x, general))), base)
 
 
@@ -130,7 +130,7 @@ _ON_ANY_TYPE = {
     "leading_zeros": lanewise.leading_zeros,
     **{f.__name__: f for f in (minimum, maximum, leaky_relu, floor, ceil, round_away)},
     **{f.__name__: f for f in (shift_left, shift_right, high_multiply, rounding_shift)},
-    **{name: getattr(transcendental, name) for name in ["exp", "log", "tanh", "sigmoid", "erf", "sin", "cos"]},
+    **{f.__name__: f for f in (exp, log, tanh, sigmoid, erf, sin, cos)},
 }
 ON_FLOATS: dict[str, Any] = {
     **_ON_ANY_TYPE,

@@ -154,7 +154,7 @@ def multiply_add(a: Any, b: Any, c: Any) -> Word:
 
 @word
 def interleave(parts: ArrayType) -> Word:
-    """Groups for `dot`: element i of parts[0], of parts[1] and so on to fill 32 bits, for each i."""
+    """Groups for `dot`: for each i, element i of parts[0], parts[1]... to fill 32 bits."""
     form = parts.item.form
     depth = max(1, 32 // form.bits)
 
@@ -162,7 +162,9 @@ def interleave(parts: ArrayType) -> Word:
         values = [build.load(build.gep(array, [I32(index)])) for index in range(depth)]
         zipped = [lane // 2 + lane % 2 * form.lanes for lane in range(2 * form.lanes)]
         while len(values) > 1:
-            pairs = [shuffle(build, *values[i : i + 2], zipped) for i in range(0, len(values), 2)]
+            pairs = [
+                shuffle(build, a, b, zipped) for a, b in zip(values[::2], values[1::2], strict=True)
+            ]
             wider = vectors.vector_type(ir.IntType(2 * pairs[0].type.element.width), form.lanes)
             values = [build.bitcast(pair, wider) for pair in pairs]
         return build.bitcast(values[0], Form(form.element, form.lanes * depth).type)

@@ -102,10 +102,11 @@ def load_indexed(pointer: PointerType, indices: VectorType, count: Any) -> Word:
 
     def emit(build: Builder, address: Value, offsets: Value, count: Value) -> Value:
         offsets = convert(build, offsets, indices.form, "int32")
-        addresses = build.gep(address, [offsets])
         if lanes == 1:
-            return convert(build, build.load(addresses), stored, computed.element)
-        addresses.type = ir.VectorType(address.type, lanes)
+            loaded = build.load(build.gep(address, [offsets]))
+            return convert(build, loaded, stored, computed.element)
+        addresses = build.gep(address, [I32(0)])  # llvmlite cannot build one from a vector
+        addresses.indices, addresses.type = [offsets], ir.VectorType(address.type, lanes)
         arguments = (addresses, I32(1), _first_lanes(build, count, lanes), stored.constant(0))
         loaded = call_llvm(
             build, "masked.gather", stored.type, (stored.type, addresses.type), *arguments

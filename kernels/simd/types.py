@@ -1,6 +1,6 @@
 """The vocabulary's types, as Numba sees them, and the decorator that makes a function a kernel."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -57,7 +57,7 @@ class ArrayType(types.Type):
 
 
 class StaticType(types.Dummy):
-    def __init__(self, value: Hashable) -> None:
+    def __init__(self, value: Any) -> None:
         self.value = value
         super().__init__(f"Static({value!r})")
 

@@ -44,7 +44,7 @@ def constant_argument(leaf: Any) -> Value:
     if isinstance(leaf, np.generic):
         return (
             I8(int(leaf)) if leaf.dtype == bool else Form(leaf.dtype.name, 1).constant(leaf.item())
-        )  # type: ignore[arg-type]
+        )
     return ir.Constant(POINTER, None)
 
 

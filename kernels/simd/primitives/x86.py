@@ -51,7 +51,7 @@ def multiply_high(
         if away:
             total = build.sub(total, build.and_(a, pairs.constant(2**31)))
         sums.append(build.bitcast(total, x.type))
-    return shuffle(build, *sums, [lane | 1 | lane % 2 * lanes for lane in range(lanes)])
+    return shuffle(build, sums[0], sums[1], [lane | 1 | lane % 2 * lanes for lane in range(lanes)])
 
 
 def multiply_high_away(site: Site, x: Value, multiplier: Value, addend: Value) -> Value | None:
