@@ -12,7 +12,7 @@ from runner.frontend.graph.tensor import Quantization, Tensor
 if TYPE_CHECKING:
     from runner.frontend.graph.builder import Builder
 
-ARITHMETICS = ("tflm", "litert", "onnx", "mace")
+ARITHMETICS = ("tflm", "litert", "onnx", "mace", "paddle")
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class Model:
         return self._named(self._run(fit(self.inputs, named_arrays(self.inputs, feeds))))
 
     def run_batch(self, feeds: Feeds) -> dict[str, Array]:
-        """Inputs and outputs have one more leading axis. With state, these are consecutive calls."""
+        """Inputs and outputs have one more leading axis. With state, the calls are consecutive."""
         return self._named(
             self._run_samples(fit_samples(self.inputs, named_arrays(self.inputs, feeds)).arrays)
         )

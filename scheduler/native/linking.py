@@ -74,7 +74,7 @@ def optimized_module(
     module.link_in(retargeted(llvm.parse_assembly(define_primitives(needed, target), context)))
     keep_only(module, exported)
 
-    # Kernels say which loops to unroll and are written in vectors, so LLVM need not guess at either.
+    # Kernels are written in vectors and say which loops to unroll, so LLVM need not guess.
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
     tuning.slp_vectorization = False
