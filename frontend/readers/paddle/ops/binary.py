@@ -31,9 +31,7 @@ _FUNCTIONS: list[tuple[str, str | None, Callable[[Term, Term], Term]]] = [
     ("elementwise_min", "minimum", minimum),
     ("elementwise_pow", None, partial(apply, "power")),
     ("elementwise_mod", "remainder", _modulo),
-    # Paddle 3 changed the direction in which this rounds.
-    ("elementwise_floordiv", "", operator.truediv),
-    ("", "floor_divide", _floor_divide),
+    ("elementwise_floordiv", "floor_divide", _floor_divide),
     ("equal", None, partial(apply, "equal")),
     ("not_equal", None, lambda x, y: ~apply("equal", x, y)),
     ("less_than", None, operator.lt),
