@@ -21,7 +21,7 @@ class RunningSum(Op):
 
     def infer(self, x: Tensor) -> Tensor:
         require_axis(self.axis, x)
-        require(x.dtype.kind != "b", "cannot add booleans")
+        require(x.dtype.kind != "b", "booleans have no sum")
         return Tensor(x.shape, x.dtype)
 
 
@@ -51,5 +51,6 @@ class Scatter(Op):
         fits = x.rank == 2 and indices.rank == 1 and updates.shape == (indices.size, x.shape[1])
         require(fits, f"updates {updates.shape} at {indices.shape} do not fit {x.shape}")
         require(x.dtype == updates.dtype, f"cannot update {x.dtype} with {updates.dtype}")
+        require(x.dtype.kind != "b" or self.kind not in ("sum", "product"), "booleans have no sum")
         require(indices.dtype == np.int64, f"indices cannot be {indices.dtype}")
         return Tensor(x.shape, x.dtype)

@@ -1,0 +1,77 @@
+"""ONNX's own node tests, through `runner.backend`: each one passes or is refused by name."""
+
+import functools
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.loader import load_model_tests
+
+from runner import RunnerError, backend
+from runner.frontend.readers.onnx import SUPPORTED_OPS
+from runner.frontend.readers.onnx.tensors import ELEMENT_TYPES
+
+# The cases, among those on supported ops and types, that Runner refuses, with what it says.
+REFUSED = {
+    "training": "training mode is not supported",
+}
+QUICK = """
+    argmax_keepdims_example cumsum_2d_int32 dynamicquantizelinear gathernd_example_int32_batch_dim1
+    layer_normalization_2d_axis1 mod_mixed_sign_int8 reshape_negative_dim scatternd_add
+    top_k_same_values_2d training_dropout
+""".split()  # noqa: SIM905
+
+
+def is_in_scope(model):
+    types = [
+        value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)
+    ]
+    typed = {onnx.TensorProto.DataType.Name(code) for code in types} <= ELEMENT_TYPES
+    return typed and all(node.op_type in SUPPORTED_OPS for node in model.graph.node)
+
+
+@functools.cache
+def cases():
+    with warnings.catch_warnings(action="ignore"):
+        loaded = load_model_tests(kind="node")
+    chosen = (case for case in loaded if "_expanded" not in case.name and is_in_scope(case.model))
+    return {case.name.removeprefix("test_"): case for case in chosen}
+
+
+def as_array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def check(name):
+    case = cases()[name]
+    refusal = next((message for part, message in REFUSED.items() if part in name), None)
+    for inputs, outputs in case.data_sets:
+        arrays = list(map(as_array, inputs))
+        if refusal:
+            with pytest.raises(RunnerError, match=refusal):
+                backend.run_model(case.model, arrays)
+            continue
+        results = backend.run_model(case.model, arrays)
+        for ours, expected in zip(results, map(as_array, outputs), strict=True):
+            assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype), name
+            if expected.dtype.kind in "biu":
+                np.testing.assert_array_equal(ours, expected, name)
+            else:
+                ours, expected = ours.astype(np.float64), expected.astype(np.float64)
+                np.testing.assert_allclose(ours, expected, case.rtol, case.atol, err_msg=name)
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_sample(name):
+    check(name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("op", [op for op in SUPPORTED_OPS if "." not in op])
+def test_every_case(op):
+    names = [name for name, case in cases().items() if case.model.graph.node[-1].op_type == op]
+    assert names
+    for name in names:
+        check(name)

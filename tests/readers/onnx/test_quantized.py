@@ -1,0 +1,144 @@
+"""QDQ, QOperator and dynamically quantized graphs, against ONNX Runtime.
+
+Scales are powers of two where the oracle computes in floats, so that it is exact too.
+"""
+
+import numpy as np
+import pytest
+
+from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.ops.windows import Conv
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.readers.onnx import read
+from tests.support.onnx_models import assert_matches_onnxruntime, integers, make_model, normal
+
+slow = pytest.mark.slow
+WEIGHT_SCALES = np.float32(2.0) ** -np.array([7, 8, 9, 7], np.float32)
+
+
+def encodings(dtype, **scales):
+    """`<name>s` and `<name>z` for each name, with zero points off the middle and the ends."""
+    constants = {}
+    for position, (name, scale) in enumerate(scales.items()):
+        constants[f"{name}s"] = np.float32(scale)
+        constants[f"{name}z"] = dtype(np.iinfo(dtype).min + 83 + 20 * position)
+    return constants
+
+
+def weights(*shape):
+    return {
+        "w": integers(np.int8, *shape),
+        "ws": WEIGHT_SCALES,
+        "wz": np.zeros(4, np.int8),
+        "b": integers(np.int16, 4).astype(np.int32) // 4,
+        "bs": WEIGHT_SCALES / 16,
+    }
+
+
+def convolutions(model, feeds, folder):
+    """The live Conv nodes of the model's graph."""
+    (path := folder / "model.onnx").write_bytes(model.SerializeToString())
+    build = Builder({name: Tensor(x.shape, x.dtype) for name, x in feeds.items()}, evaluate=None)
+    graph = build.finish(read(path).translate(build)).without_dead_nodes()
+    return [node for node in graph.nodes if isinstance(node.op, Conv)]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, pytest.param(np.uint8, marks=slow)])
+@pytest.mark.parametrize(
+    ("layers", "weight_shape", "axis"),
+    [
+        ("f = Conv <pads = [1, 1, 1, 1]> (xf, wf, bf)", (4, 3, 3, 3), 0),
+        ("c = Conv (xf, wf, bf) f = Clip (c, zero, six)", (4, 3, 1, 1), 0),
+        ("c = Conv (xf, wf, float_bias) f = Relu (c)", (4, 3, 1, 1), 0),
+        ("r = Flatten (xf) f = Gemm <transB = 1> (r, wf, bf)", (4, 108), 0),
+        ("f = MatMul (xf, wf)", (6, 4), 1),
+        ("f = ConvTranspose <strides = [2, 2]> (xf, wf, bf)", (3, 4, 2, 2), 1),
+        ("f = AveragePool <kernel_shape = [2, 2]> (xf)", (4,), 0),
+        ("p = MaxPool <kernel_shape = [2, 2]> (xf) f = Conv (p, wf)", (4, 3, 1, 1), 0),
+    ],
+)
+def test_qdq_layers_run_on_integers(layers, weight_shape, axis, dtype, tmp_path):
+    feeds = {"x": integers(dtype, 1, 3, 6, 6)}
+    nodes = f"""xf = DequantizeLinear (x, xs, xz)
+                wf = DequantizeLinear <axis = {axis}> (w, ws, wz)
+                bf = DequantizeLinear <axis = 0> (b, bs)
+                {layers}
+                y = QuantizeLinear (f, ys, yz)"""
+    constants = {
+        **encodings(dtype, x=1 / 16, y=1 / 4),
+        **weights(*weight_shape),
+        "zero": np.float32(0),
+        "six": np.float32(6),
+        "float_bias": np.array([0.5, -1.25, 3, 0], np.float32),
+    }
+    model = make_model(nodes, feeds, constants, outputs={"y": dtype})
+    assert_matches_onnxruntime(model, feeds)
+    (layer,) = convolutions(model, feeds, tmp_path)
+    assert (layer.input.dtype, layer.inputs[1].dtype, layer.output.dtype) == (dtype, np.int8, dtype)
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "f = Concat <axis = 1> (a, b)",
+        "f = Add (a, b)",
+        "f = GlobalAveragePool (a)",
+        "f = Pad (a, pads)",
+        "f = Resize (a, , scales)",
+    ],
+)
+def test_qdq_ops_requantize(layers):
+    feeds = {"p": integers(np.int8, 1, 3, 4, 4), "q": integers(np.int8, 1, 3, 4, 4, seed=1)}
+    nodes = f"""a = DequantizeLinear (p, ps, pz) b = DequantizeLinear (q, qs, qz)
+                {layers} y = QuantizeLinear (f, ys, yz)"""
+    constants = {
+        **encodings(np.int8, p=1 / 16, q=1 / 4, y=1 / 8),
+        "pads": [0, 0, 1, 0, 0, 0, 0, 2],
+        "scales": np.array([1, 1, 2, 2], np.float32),
+    }
+    assert_matches_onnxruntime(make_model(nodes, feeds, constants, outputs={"y": np.int8}), feeds)
+
+
+def test_zero_points_that_differ_between_filters():
+    feeds = {"x": integers(np.uint8, 1, 3, 4, 4)}
+    nodes = """xf = DequantizeLinear (x, xs, xz) wf = DequantizeLinear <axis = 0> (w, ws, wz)
+               y = Conv (xf, wf)"""
+    constants = {**encodings(np.uint8, x=0.02), **weights(4, 3, 2, 2), "wz": integers(np.int8, 4)}
+    assert_matches_onnxruntime(make_model(nodes, feeds, constants), feeds)
+
+
+@pytest.mark.parametrize(
+    ("node", "weight_shape"),
+    [
+        ("QLinearConv <pads = [1, 1, 1, 1]> (x, xs, xz, w, ws, wz, ys, yz, b)", (4, 3, 3, 3)),
+        ("QLinearMatMul (x, xs, xz, w, ws, wz, ys, yz)", (6, 4)),
+        ("com.microsoft.QGemm <transB = 1> (rows, xs, xz, w, ws, wz, b, ys, yz)", (4, 36)),
+        ("com.microsoft.QLinearAdd (x, xs, xz, x, ys, yz, ys, xz)", (4,)),
+        ("com.microsoft.QLinearMul (x, xs, xz, x, xs, yz, ys, yz)", (4,)),
+        ("com.microsoft.QLinearSigmoid (x, xs, xz, xs, yz)", (4,)),
+        ("com.microsoft.QLinearLeakyRelu <alpha = 0.3> (x, xs, xz, xs, yz)", (4,)),
+        ("com.microsoft.QLinearConcat <axis = 1> (ys, yz, x, xs, xz, x, ys, yz)", (4,)),
+        ("com.microsoft.QLinearGlobalAveragePool <channels_last = 1> (x, xs, xz, ys, yz)", (4,)),
+        ("com.microsoft.QLinearAveragePool <kernel_shape = [3, 3]> (x, xs, xz, ys, yz)", (4,)),
+        ("com.microsoft.QLinearSoftmax <axis = -1, opset = 13> (x, xs, xz, step, none)", (4,)),
+    ],
+)
+def test_qoperators(node, weight_shape):
+    feeds = {"x": integers(np.uint8, 1, 3, 6, 6)}
+    constants = {**encodings(np.uint8, x=0.0231, y=0.0873), **weights(*weight_shape)}
+    constants |= {"step": np.float32(1 / 256), "none": np.uint8(0)}
+    nodes = f"rows = Flatten <axis = 2> (x) y = {node}"
+    assert_matches_onnxruntime(make_model(nodes, feeds, constants, outputs={"y": np.uint8}), feeds)
+
+
+@pytest.mark.parametrize(
+    ("op", "weight_shape"),
+    [("MatMulInteger", (6, 4)), ("ConvInteger <pads = [1, 1, 1, 1]>", (4, 3, 3, 3))],
+)
+def test_a_zero_point_found_at_run_time(op, weight_shape, tmp_path):
+    feeds = {"x": normal(1, 3, 6, 6)}
+    nodes = f"q, s, z = DynamicQuantizeLinear (x) y = {op} (q, w, z, wz)"
+    constants = {"w": integers(np.uint8, *weight_shape), "wz": np.uint8(120)}
+    model = make_model(nodes, feeds, constants, outputs={"y": np.int32})
+    assert_matches_onnxruntime(model, feeds)
+    assert {node.input.dtype.name for node in convolutions(model, feeds, tmp_path)} == {"uint8"}
