@@ -4,12 +4,14 @@ Convolutions run on integers, and so does each op with an 8-bit form whose input
 already. The rest stay float, between a Dequantize and a Quantize.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Quantization, Tensor, constant
 from runner.frontend.quantized.encoding import scale_of
 from runner.frontend.readers.mace.schema import Eltwise, doubles_as_integers
@@ -81,6 +83,8 @@ class _Quantizer:
     def _new_integer(self, x: Tensor, quantization: Quantization | None = None) -> Tensor:
         if quantization is None:
             low, high = min(self._ranges[x][0], 0), max(self._ranges[x][1], 0)
+            if not math.isfinite(high - low):
+                raise InputError("the samples make the model compute infinity or NaN")
             scale = float(np.float32(max(high - low, _NARROWEST_RANGE) / 255))
             quantization = Quantization.per_tensor(scale, round(-low / scale) - 128)
         self.integers[x] = Tensor(x.shape, np.dtype(np.int8), quantization)

@@ -13,6 +13,7 @@ from runner.frontend.readers.mace.schema import (
     HALF,
     TYPE_CODES,
     Layout,
+    decode_arguments,
     encode_arguments,
 )
 from runner.frontend.writers.mace.layers import Layer, Layers
@@ -36,13 +37,24 @@ def serialize(model: Layers, precision: str | None = None) -> tuple[MaceFile, di
         "filter_format": Layout.OIHW,
         "data_format": Layout.NHWC,
         "runtime_type": 0,
-        "runner_format_version": FORMAT_VERSION,
-        "runner_data_crc32": zlib.crc32(blob),
     }
     if any(x.quantization for layer in model.layers for x in layer.inputs):
         arguments["quantize_flag"] = 1
     net.arg.extend(encode_arguments(arguments))
-    return MaceFile(as_model(net), np.frombuffer(blob, np.uint8)), writer.names
+    return stamped(MaceFile(as_model(net), np.frombuffer(blob, np.uint8))), writer.names
+
+
+def stamped(file: MaceFile) -> MaceFile:
+    """Marks a file of one sub-net with the format's version, and ties it to its weights."""
+    (net,) = file.model.net_def
+    marks = {
+        "runner_format_version": FORMAT_VERSION,
+        "runner_data_crc32": zlib.crc32(file.blob.data),
+    }
+    arguments = encode_arguments(decode_arguments(net.arg) | marks)
+    del net.arg[:]
+    net.arg.extend(arguments)
+    return file
 
 
 def _port(name: str, x: Tensor) -> InputOutputInfo:
