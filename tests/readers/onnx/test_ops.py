@@ -1,4 +1,4 @@
-"""What ONNX's node tests leave out, against ONNX Runtime: old opsets, constant weights, variants."""
+"""What ONNX's node tests leave out, against ONNX Runtime: old opsets, constant weights."""
 
 import numpy as np
 import onnx
@@ -40,24 +40,25 @@ def test_old_opsets(opset, nodes, constants):
     assert_matches_onnxruntime(make_model(nodes, IMAGE, constants, opset), IMAGE)
 
 
+CONVOLUTIONS = [
+    ("group = 2, strides = [2], pads = [2, 0]", (2, 4, 9), (6, 2, 3)),
+    ('auto_pad = "SAME_LOWER", strides = [2, 1]', (1, 3, 6, 5), (6, 3, 3, 2)),
+    ("group = 2, dilations = [2,1,1], pads = [1,0,1,2,1,0]", (2, 4, 5, 4, 3), (6, 2, 2, 3, 2)),
+]
+TRANSPOSED_CONVOLUTIONS = [
+    ("group = 2, strides = [2, 3], pads = [1, 0, 0, 2]", (1, 4, 3, 4), (4, 3, 3, 4)),
+    ("strides = [3], dilations = [2], output_padding = [1]", (2, 3, 5), (3, 6, 2)),
+    ('auto_pad = "SAME_LOWER", strides = [2, 2]', (1, 2, 3, 3), (2, 6, 3, 3)),
+    ("output_shape = [6, 5], strides = [2, 2]", (1, 2, 3, 3), (2, 6, 3, 3)),
+    ("strides = [2, 1, 2], pads = [1, 0, 0, 0, 1, 0]", (2, 2, 3, 3, 2), (2, 6, 3, 2, 2)),
+]
+
+
 @pytest.mark.parametrize(
     ("op", "attributes", "x", "weights"),
-    [
-        ("Conv", "group = 2, strides = [2], pads = [2, 0]", (2, 4, 9), (6, 2, 3)),
-        ("Conv", 'auto_pad = "SAME_LOWER", strides = [2, 1]', (1, 3, 6, 5), (6, 3, 3, 2)),
-        ("ConvTranspose", "group = 2, strides = [2, 3], pads = [1, 0, 0, 2]", (1, 4, 3, 4), (4, 3, 3, 4)),
-        *(
-            pytest.param(*case, marks=slow)
-            for case in [
-                ("Conv", "group = 2, dilations = [2, 1, 1], pads = [1, 0, 1, 2, 1, 0]", (2, 4, 5, 4, 3), (6, 2, 2, 3, 2)),
-                ("ConvTranspose", "strides = [3], dilations = [2], output_padding = [1]", (2, 3, 5), (3, 6, 2)),
-                ("ConvTranspose", 'auto_pad = "SAME_LOWER", strides = [2, 2]', (1, 2, 3, 3), (2, 6, 3, 3)),
-                ("ConvTranspose", "output_shape = [6, 5], strides = [2, 2]", (1, 2, 3, 3), (2, 6, 3, 3)),
-                ("ConvTranspose", "strides = [2, 1, 2], pads = [1, 0, 0, 0, 1, 0]", (2, 2, 3, 3, 2), (2, 6, 3, 2, 2)),
-            ]
-        ),
-    ],
-)  # fmt: skip
+    [("Conv", *case) for case in CONVOLUTIONS]
+    + [("ConvTranspose", *case) for case in TRANSPOSED_CONVOLUTIONS],
+)
 def test_convolutions(op, attributes, x, weights):
     feeds, constants = {"x": normal(*x)}, {"w": normal(*weights), "b": normal(6)}
     model = make_model(f"y = {op} <{attributes}> (x, w, b)", feeds, constants)
