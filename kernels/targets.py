@@ -78,10 +78,9 @@ def host_target() -> Target:
     return next(target for target in targets if target)
 
 
-DEVICES: dict[str, Target] = {}
-
-
 def find_target(name: str) -> Target:
+    from runner.kernels.devices import DEVICES  # which are Targets, and so import this module
+
     if name == "host":
         return host_target()
     if name not in DEVICES:

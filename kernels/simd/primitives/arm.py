@@ -1,0 +1,1 @@
+"""Primitives for Cortex-M cores with the DSP instructions, and for Helium."""
