@@ -1,0 +1,93 @@
+"""The arguments that commands share."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from runner.array_files import read_feeds
+from runner.frontend.graph.tensor import Array
+from runner.frontend.source import ARITHMETICS
+from runner.model import Model
+from runner.options import Options
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count of 1 or more")
+    return int(text)
+
+
+def _forced_kernel(text: str) -> tuple[str, str]:
+    layer, _, kernel = text.rpartition("=")
+    if not layer:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form LAYER=NAME")
+    return layer, kernel
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", type=Path, help="a MACE, TFLite, ONNX or Paddle model"
+    )
+
+
+def add_inputs(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "inputs",
+        metavar="INPUT",
+        type=Path,
+        nargs="+" if required else "*",
+        help="a .npy file for each input, in order, or a .npz file that has them by name"
+        + ("" if required else "; needed only if the model leaves shapes open"),
+    )
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", type=Path, help="save the outputs as .npy (one) or .npz"
+    )
+
+
+def add_options(parser: argparse.ArgumentParser, needs_target: bool = False) -> None:
+    """A flag for each keyword of `runner.load`."""
+    add = parser.add_argument_group("how the model is compiled").add_argument
+    add("--threads", metavar="N", type=positive, help="default: as many as make it faster")
+    add("--precision", choices=["bf16"], help="store floats in 16 bits; default: the file's own")
+    add("--arithmetic", choices=ARITHMETICS, help="whose integer results to reproduce")
+    add("--target", metavar="T", required=needs_target, help="host, or a core such as cortex-m4")
+    add("--optimize", choices=["speed", "size"], help="what the plan favours; default: speed")
+    add("--ram", metavar="SIZE", help="pick the fastest plan that fits this budget, such as 64K")
+    add("--quantized-io", action="store_true", help="drop the outer float conversions")
+    add(
+        "--kernel",
+        dest="kernels",
+        metavar="LAYER=NAME",
+        type=_forced_kernel,
+        action="append",
+        help="force a kernel on a layer",
+    )
+    add(
+        "--skip-rewrite",
+        dest="skip_rewrites",
+        metavar="NAME",
+        action="append",
+        help="turn off one of the rewrites that `inspect` lists",
+    )
+
+
+def options(args: argparse.Namespace) -> Options:
+    given: dict[str, Any] = {f.name: getattr(args, f.name, None) for f in fields(Options)}
+    given["kernels"] = dict(given["kernels"] or ())
+    given["skip_rewrites"] = tuple(given["skip_rewrites"] or ())
+    return Options(**{name: value for name, value in given.items() if value is not None})
+
+
+def open_model(args: argparse.Namespace) -> Model:
+    """Compiles nothing yet."""
+    return Model(args.model, options(args))
+
+
+def given_feeds(model: Model, paths: Sequence[Path]) -> dict[str, Array] | None:
+    """For a command whose inputs are optional."""
+    return read_feeds(model.inputs, paths) if paths else None

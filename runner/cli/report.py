@@ -1,0 +1,55 @@
+"""What a command returns, and the ways that values are written for people and for programs."""
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+DONE, NO, REFUSED = 0, 1, 2
+
+
+class Report(NamedTuple):
+    data: Any  # what --json prints: a dict or a dataclass
+    show: Callable[[], None]  # prints it for people
+    status: int = DONE
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(_plain(data), default=str))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def printable(text: str | os.PathLike[str]) -> str:
+    """A name from a user's file may hold escape codes, which must not reach the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in os.fspath(text))
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3)):
+        if seconds >= size:
+            return f"{seconds / size:,.2f} {unit}"
+    return f"{seconds * 1e6:.1f} us"
+
+
+def count(number: float) -> str:
+    """In thousands, millions or billions."""
+    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if number >= size:
+            return f"{number / size:.1f} {unit}"
+    return f"{number:g}"
