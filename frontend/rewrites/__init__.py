@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from runner.frontend.graph.graph import Evaluate, Graph
 from runner.frontend.rewrites import (
+    borders,
     chains,
     convolutions,
     embeddings,
@@ -26,13 +27,17 @@ from runner.frontend.rewrites.tables import tabulate
 # A stage is one sweep with a set of rules, or a function that needs to see the whole graph.
 Stage = tuple[Rule, ...] | Callable[[Graph, Evaluate, Counter[str]], Graph]
 
-_FUSION = rules_in(moves, steps, convolutions, epilogues, chains)
+# Of a sweep's rules the first that applies is taken. Looking into steps costs most, so it is last.
+_FUSION = (
+    *rules_in(moves, borders, convolutions, epilogues, chains),
+    transposes.sink_transpose_through_elementwise,
+)
 _STAGES: tuple[Stage, ...] = (
     rules_in(moves, transposes),
     merge_duplicates,
-    _FUSION,
+    _FUSION + rules_in(steps),
     tabulate,
-    _FUSION + rules_in(embeddings, finishing),
+    _FUSION + rules_in(embeddings, finishing, steps),
     fold_constants,
     fold_constant_channels,
 )

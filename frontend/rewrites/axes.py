@@ -14,6 +14,8 @@ from runner.frontend.graph.tensor import Shape, Tensor
 
 Item = TypeVar("Item")
 
+MAX_REPEATED_ELEMENTS = 2048
+
 
 def permuted(items: Sequence[Item], order: Sequence[int]) -> tuple[Item, ...]:
     return tuple(items[axis] for axis in order)
@@ -34,10 +36,11 @@ def moves_nothing(shape: Shape, order: Sequence[int]) -> bool:
     return long_axes == sorted(long_axes)
 
 
-def matching_axis(shape: Shape, axis: int, other: Shape) -> int | None:
-    """The axis that stays this one when `shape` is reshaped to `other`, if any does."""
-    place = (math.prod(shape[:axis]), shape[axis])
-    return next((n for n in range(len(other)) if (math.prod(other[:n]), other[n]) == place), None)
+def matching_axes(before: Shape, axes: Sequence[int], after: Shape) -> dict[int, int] | None:
+    """{new axis: old axis} for these axes, if a reshape keeps each of them whole and apart."""
+    places = {(math.prod(after[:axis]), extent): axis for axis, extent in enumerate(after)}
+    found = {places.get((math.prod(before[:axis]), before[axis]), -1): axis for axis in axes}
+    return found if len(found) == len(axes) and -1 not in found else None
 
 
 class Factors(NamedTuple):
@@ -61,20 +64,25 @@ def common_factors(before: Shape, after: Shape) -> Factors | None:
     return Factors(tuple(end // start for start, end in pairwise(cuts)), grouped(old), grouped(new))
 
 
-def reshaped_operand(operand: Shape, before: Shape, after: Shape) -> Shape | None:
-    """The shape that broadcasts against `after` as `operand` does against `before`, if any."""
-    if math.prod(operand) in (1, math.prod(before)):
-        return after if math.prod(operand) > 1 else ()
+def reshaped_operand(build: Builder, x: Tensor, before: Shape, after: Shape) -> Tensor | None:
+    """What broadcasts against `after` as x does against `before`. A constant may repeat for it."""
+    if x.size in (1, math.prod(before)):
+        return build.reshape(x, after if x.size == math.prod(before) else ())
     factors = common_factors(before, after)
     if factors is None:
         return None
-    extents = with_rank(operand, len(before))
+    extents = with_rank(x.shape, len(before))
     varying = {n for axis, group in enumerate(factors.before) if extents[axis] > 1 for n in group}
-    if any(0 < len(varying.intersection(group)) < len(group) for group in factors.after):
-        return None
-    return tuple(
-        1 if varying.isdisjoint(g) else n for g, n in zip(factors.after, after, strict=True)
-    )
+    spanned = {n for group in factors.after if not varying.isdisjoint(group) for n in group}
+
+    def keeping(numbers: set[int]) -> list[int]:
+        return [extent if n in numbers else 1 for n, extent in enumerate(factors.extents)]
+
+    if spanned != varying:
+        if not x.is_constant or math.prod(keeping(spanned)) > MAX_REPEATED_ELEMENTS:
+            return None
+        x = shapes.broadcast(build, build.reshape(x, keeping(varying)), keeping(spanned))
+    return build.reshape(x, [math.prod(permuted(keeping(spanned), g)) for g in factors.after])
 
 
 class Shuffle(NamedTuple):

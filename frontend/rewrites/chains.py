@@ -23,13 +23,16 @@ from runner.frontend.rewrites.rule import Site, rewrite
 # A larger expression runs out of registers, and takes long to compile.
 MAX_STEPS = 96
 MAX_STREAMS = 8
+MAX_TABULATED_STEPS = 512
 MAX_MOVES_PASSED = 4
 
 
-def fused(site: Site[Elementwise], producer: Node[Elementwise]) -> Tensor | None:
+def fused(
+    site: Site[Elementwise], producer: Node[Elementwise], max_steps: int = MAX_STEPS
+) -> Tensor | None:
     """The site's output with the producer's expression inside, unless that would cost more."""
     x = producer.output
-    if x.size != site.output.size or len(site.op.steps) + len(producer.op.steps) > MAX_STEPS:
+    if x.size != site.output.size or len(site.op.steps) + len(producer.op.steps) > max_steps:
         return None
     if len({*varying_inputs(site), *varying_inputs(producer)} - {x}) > MAX_STREAMS:
         return None
@@ -45,32 +48,32 @@ def fuse_elementwise(site: Site[Elementwise]) -> Tensor | None:
         producer = site.sole_producer(x, Elementwise)
         if producer is None:
             continue
-        if is_byte(x):
-            sources = {*varying_inputs(site), *varying_inputs(producer)} - {x}
-            if len(sources) > 1 or not all(map(is_byte, sources)):
-                continue
-        if result := fused(site, producer):
+        sources = {*varying_inputs(site), *varying_inputs(producer)} - {x}
+        is_table = len(sources) == 1 and all(map(is_byte, sources))
+        if is_byte(x) and not is_table:
+            continue
+        if result := fused(site, producer, MAX_TABULATED_STEPS if is_table else MAX_STEPS):
             return result
     return None
 
 
 @rewrite(Elementwise)
 def move_ahead_of_reshape(site: Site[Elementwise]) -> Tensor | None:
-    """An expression takes the shape of the op that it may fuse with."""
+    """An expression takes the shape of the op that it may fuse with, or move ahead of."""
     shape = site.output.shape
     sources = [site.behind_reshape(x) for x in site.inputs if x.shape == shape]
     if all(x.shape == shape and x in site.inputs for x in sources):
         return None
-    kinds = (Conv, Pool, Elementwise)
+    kinds = (Conv, Pool, Elementwise, Transpose)
     target = next((x for kind in kinds for x in sources if site.sole_producer(x, kind)), None)
     if target is None or target in site.inputs:
         return None
     tables, inputs = site.op.tables, []
     for number, x in enumerate(site.inputs):
-        wanted = x.shape if number in tables else reshaped_operand(x.shape, shape, target.shape)
-        if wanted is None:
+        operand = x if number in tables else reshaped_operand(site.build, x, shape, target.shape)
+        if operand is None:
             return None
-        inputs.append(target if site.behind_reshape(x) is target else site.build.reshape(x, wanted))
+        inputs.append(operand)
     return site.add(site.op, *inputs)
 
 
@@ -85,9 +88,9 @@ def _move_into(site: Site[Elementwise], x: Tensor) -> tuple[Node[Any], tuple[Ten
 
 
 def _vanishes_at(site: Site[Elementwise], x: Tensor, moves_left: int) -> bool:
-    """Whether every element of x comes, by moves alone, from an op that absorbs the expression."""
+    """Whether elements of x come, by moves alone, from an op that absorbs the expression."""
     if move := _move_into(site, x):
-        return moves_left > 0 and all(_vanishes_at(site, y, moves_left - 1) for y in move[1])
+        return moves_left > 0 and any(_vanishes_at(site, y, moves_left - 1) for y in move[1])
     if producer := site.sole_producer(x, Elementwise):
         source = only_input(producer)
         return source is not None and is_byte(source) and is_byte(site.output)

@@ -6,6 +6,7 @@ from typing import Any
 
 from runner.frontend.graph.graph import Evaluate, Graph, Node
 from runner.frontend.graph.tensor import Array, Tensor, constant
+from runner.frontend.rewrites.duplicates import merge_duplicates
 from runner.frontend.rewrites.editing import reading, rebuilt
 
 
@@ -15,7 +16,7 @@ def evaluate_constants(
     """The values of tensors that `nodes` compute from constants. The kernels run once at most."""
     names = {x: str(number) for number, x in enumerate(wanted) if not x.is_constant}
     graph = Graph({}, {name: x for x, name in names.items()}, tuple(nodes)).without_dead_nodes()
-    values = evaluate(graph, {}) if names else {}
+    values = evaluate(merge_duplicates(graph, evaluate, Counter()), {}) if names else {}
     return [x.values if x.is_constant else values[names[x]] for x in wanted]
 
 

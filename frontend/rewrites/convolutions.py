@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from runner.frontend.compose import linear
-from runner.frontend.graph.ops.axes import MatMul
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.axes import Gather, Interpolate, MatMul
 from runner.frontend.graph.ops.elementwise import Elementwise
-from runner.frontend.graph.ops.moves import Pad, Reshape, Transpose
+from runner.frontend.graph.ops.moves import Pad, Transpose
 from runner.frontend.graph.ops.windows import Clamp, Conv, Pool, Sweep
 from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.graph.terms import unflatten
-from runner.frontend.rewrites.axes import Shuffle, matching_axis, permuted
+from runner.frontend.rewrites.axes import Shuffle
 from runner.frontend.rewrites.epilogues import is_linear
 from runner.frontend.rewrites.expressions import computed, per_channel
 from runner.frontend.rewrites.rule import Site, rewrite
@@ -24,33 +25,6 @@ def matmul_to_conv(product: Site[MatMul]) -> Tensor | None:
     if not (b.is_constant and b.is_float and b.shape[0] == 1 and a.dtype == product.output.dtype):
         return None
     return linear.dense(product.build, Conv(), a, constant(b.values[0].T))
-
-
-@rewrite(Transpose)
-def transpose_before_pad(transpose: Site[Transpose]) -> Tensor | None:
-    """This and the next rule bring a Pad up to the convolution that can absorb it."""
-    pad = transpose.sole_producer(transpose.input, Pad)
-    if pad is None:
-        return None
-    amounts = permuted(pad.op.amounts, transpose.op.order)
-    return transpose.add(Pad(amounts, pad.op.fill), transpose.add(transpose.op, pad.input))
-
-
-@rewrite(Reshape)
-def reshape_before_pad(reshape: Site[Reshape]) -> Tensor | None:
-    pad = reshape.sole_producer(reshape.input, Pad)
-    if pad is None:
-        return None
-    shape = list(reshape.output.shape)
-    amounts = [(0, 0)] * len(shape)
-    for old_axis, pair in enumerate(pad.op.amounts):
-        if any(pair):
-            axis = matching_axis(pad.output.shape, old_axis, reshape.output.shape)
-            if axis is None:
-                return None
-            shape[axis], amounts[axis] = pad.input.shape[old_axis], pair
-    unpadded = reshape.add(Reshape(tuple(shape)), pad.input)
-    return reshape.add(Pad(tuple(amounts), pad.op.fill), unpadded)
 
 
 @rewrite(Conv)
@@ -129,8 +103,9 @@ def merge_linear_convolutions(second: Site[Conv]) -> Tensor | None:
     if first is None or not (is_linear(first) and is_linear(second)) or len(first.inputs) > 3:
         return None
     _, mixing, bias, *residual = second.inputs
-    is_pointwise = second.op == Conv(clamp=second.op.clamp) and second.input not in residual
-    if not is_pointwise or first.op.groups > 1 or first.op.clamp != Clamp():
+    if not _is_pointwise(second.op) or second.input in residual:
+        return None
+    if first.op.groups > 1 or first.op.clamp != Clamp():
         return None
     x, weights, first_bias = first.inputs
     merged_size = mixing.shape[0] * weights.size // weights.shape[0]
@@ -140,6 +115,29 @@ def merge_linear_convolutions(second: Site[Conv]) -> Tensor | None:
     merged = constant(np.tensordot(matrix, weights.values, 1))
     op = replace(first.op, clamp=second.op.clamp)
     return second.add(op, x, merged, constant(matrix @ first_bias.values + bias.values), *residual)
+
+
+@rewrite(Conv)
+def convolve_before_upsampling(conv: Site[Conv]) -> Tensor | None:
+    """A 1x1 convolution commutes with copying pixels and, if it is linear, with averaging them."""
+    x, weights, bias, *residual = conv.inputs
+    resize: Node[Gather | Interpolate] | None
+    resize = conv.sole_producer(x, Gather) or conv.sole_producer(x, Interpolate)
+    if resize is None or residual or not _is_pointwise(conv.op) or x in (weights, bias):
+        return None
+    small, *tables = resize.inputs
+    if small.rank != 4 or resize.op.axis == 3 or not conv.output.nbytes <= x.nbytes > small.nbytes:
+        return None
+    if isinstance(resize.op, Interpolate):
+        averages = np.allclose(tables[1].values.sum(axis=1), 1, rtol=0, atol=1e-6)
+        if not (averages and small.is_float and conv.op.clamp == Clamp()):
+            return None
+    source = conv.view(small, replace(x, shape=small.shape))
+    return conv.add(resize.op, conv.add(conv.op, source, weights, bias), *tables)
+
+
+def _is_pointwise(op: Conv) -> bool:
+    return op.rows == op.columns == Sweep() and op.groups == 1
 
 
 def _per_weight(values: Array, conv: Site[Conv]) -> Array:

@@ -9,12 +9,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.op import Op
 from runner.frontend.graph.ops.elementwise import Elementwise
-from runner.frontend.graph.ops.windows import Clamp, Conv, Pool
-from runner.frontend.graph.tensor import Array, Tensor, constant
-from runner.frontend.rewrites.expressions import computed, per_channel, scalar, substituted
+from runner.frontend.graph.ops.windows import Clamp, Conv, Pool, Rescale
+from runner.frontend.graph.tensor import Array, Tensor, constant, value_range
+from runner.frontend.graph.terms import unflatten
+from runner.frontend.rewrites.expressions import (
+    computed,
+    is_byte,
+    only_input,
+    per_channel,
+    scalar,
+    substituted,
+)
 from runner.frontend.rewrites.rule import Site, rewrite
 
 
@@ -54,33 +64,68 @@ def is_linear(conv: Node[Conv] | Site[Conv]) -> bool:
     return x.is_float and weights.is_constant and bias.is_constant
 
 
-def _linear_steps(site: Site[Elementwise], *functions: str) -> Iterator[tuple[_FirstStep, Array]]:
+def _dequantizes(conv: Node[Conv]) -> bool:
+    """Whether this convolves integers and gives floats, by constant factors and a constant bias."""
+    is_constant = conv.inputs[1].is_constant and conv.inputs[2].is_constant
+    return conv.op.rescale is not None and conv.output.is_float and is_constant
+
+
+def _affine_steps(site: Site[Elementwise], *functions: str) -> Iterator[tuple[_FirstStep, Array]]:
     for step in _first_steps(site, Conv, *functions):
-        if is_linear(step.producer) and step.producer.op.clamp == Clamp():
+        if is_linear(step.producer) or _dequantizes(step.producer):
             values = per_channel(step.operand, step.producer.output.shape[3])
             if values is not None:
                 yield step, values
 
 
+def _real_bias(conv: Node[Conv]) -> Array:
+    bias, rescale = conv.inputs[2], conv.op.rescale
+    if bias.is_float or rescale is None:
+        return bias.values
+    return (bias.values * np.array(rescale.factors)).astype(np.float32)
+
+
+def _scaled_weights(conv: Node[Conv], scale: Array) -> tuple[Tensor, Rescale | None] | None:
+    """Integer weights take only the scale's sign, and the factors its size."""
+    weights, rescale = conv.inputs[1], conv.op.rescale
+    if rescale is None:
+        return constant(weights.values * scale[:, None, None, None]), None
+    if scale.min() < 0:
+        if weights.zero_point or (weights.values == value_range(weights.dtype)[0]).any():
+            return None
+        signed = weights.values * np.sign(scale).astype(np.int8)[:, None, None, None]
+        weights = constant(signed, None, weights.quantization)
+    return weights, replace(rescale, factors=tuple((abs(scale) * rescale.factors).tolist()))
+
+
 @rewrite(Elementwise)
 def fold_scale(site: Site[Elementwise]) -> Tensor | None:
     """Shared weights, such as those of a recurrent layer's steps, are not copied for this."""
-    for step, values in _linear_steps(site, "multiply", "divide"):
-        x, weights, bias, *residual = step.producer.inputs
-        if residual or site.is_shared(weights) or (step.function == "divide" and not values.all()):
+    for step, values in _affine_steps(site, "multiply", "divide"):
+        conv, clamp = step.producer, step.producer.op.clamp
+        if len(conv.inputs) > 3 or site.is_shared(conv.inputs[1]):
+            continue
+        if step.function == "divide" and not values.all():
             continue
         scale = values if step.function == "multiply" else 1 / values
-        scaled = constant(weights.values * scale[:, None, None, None])
-        return step.absorbed(site, step.producer.op, x, scaled, constant(bias.values * scale))
+        if clamp != Clamp():
+            if step.operand.size > 1 or scale[0] <= 0:
+                continue
+            clamp = Clamp(*(bound * float(scale[0]) for bound in clamp))
+        if scaled := _scaled_weights(conv, scale):
+            weights, rescale = scaled
+            op = replace(conv.op, clamp=clamp, rescale=rescale)
+            return step.absorbed(site, op, conv.input, weights, constant(_real_bias(conv) * scale))
     return None
 
 
 @rewrite(Elementwise)
 def fold_bias(site: Site[Elementwise]) -> Tensor | None:
-    for step, values in _linear_steps(site, "add", "subtract"):
-        x, weights, bias, *residual = step.producer.inputs
-        shifted = constant(bias.values + (values if step.function == "add" else -values))
-        return step.absorbed(site, step.producer.op, x, weights, shifted, *residual)
+    for step, values in _affine_steps(site, "add", "subtract"):
+        conv = step.producer
+        if conv.op.clamp == Clamp():
+            bias = constant(_real_bias(conv) + (values if step.function == "add" else -values))
+            return step.absorbed(site, conv.op, *conv.inputs[:2], bias, *conv.inputs[3:])
     return None
 
 
@@ -108,3 +153,27 @@ def fuse_clamp(site: Site[Elementwise]) -> Tensor | None:
             clamp = Clamp(*(limit(old, bound) for old in node.op.clamp))
             return step.absorbed(site, replace(node.op, clamp=clamp), *node.inputs)
     return None
+
+
+@rewrite(Elementwise)
+def fuse_quantization(site: Site[Elementwise]) -> Tensor | None:
+    """A convolution that dequantizes can round to 8 bits itself, once the scale is folded in."""
+    x = only_input(site) if is_byte(site.output) else None
+    conv = site.sole_producer(x, Conv) if x else None
+    if conv is None or not _dequantizes(conv):
+        return None
+    step, after_rounding = unflatten(site.op, site.inputs), []
+    if step.function != "cast":
+        return None
+    while (step := step.operands[0]).function in ("add", "minimum", "maximum"):
+        after_rounding.append((step.function, scalar(step.operands[1].tensor)))
+    if step.function not in ("round_even", "round_away") or step.operands[0].tensor is not x:
+        return None
+    bounds, offset = np.rint(conv.op.clamp), 0
+    for function, value in reversed(after_rounding):
+        if value is None or not float(value).is_integer():
+            return None
+        bounds = getattr(np, function)(bounds, value)
+        offset += value if function == "add" else 0
+    op = replace(conv.op, clamp=Clamp(*bounds.tolist()))
+    return site.add(op, *conv.inputs) if offset == site.output.zero_point else None

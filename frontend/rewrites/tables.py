@@ -41,7 +41,7 @@ def tabulate(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
             return None
         table = tables.pop(site.output).ravel()
         result = _closed_form(table, x)
-        if result is None and cost(site.op) > MAX_COMPUTED_COST:
+        if result is None and _is_costly(site.op):
             result = lookup(table, term(x).cast(np.uint8))
         return computed(site, result) if result else None
 
@@ -53,9 +53,11 @@ def _index_of(node: Node[Any]) -> Tensor | None:
     x = only_input(node) if isinstance(node.op, Elementwise) else None
     if x is None or not is_byte(x) or is_clamp(node.op):
         return None
-    is_table = len(node.op.steps) <= 2 and node.op.steps[-1].function == "lookup"
-    worthwhile = is_byte(node.output) or cost(node.op) > MAX_COMPUTED_COST
-    return x if worthwhile and not is_table else None
+    return x if is_byte(node.output) or _is_costly(node.op) else None
+
+
+def _is_costly(op: Elementwise) -> bool:
+    return bool(op.tables) or cost(op) > MAX_COMPUTED_COST
 
 
 def _all_values(x: Tensor) -> Array:
