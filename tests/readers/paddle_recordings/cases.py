@@ -123,6 +123,17 @@ def lookups(x):
     ]
 
 
+@case((2, 3, 5))
+def ranking(x):
+    order = x.argsort(1, descending=True)
+    return [
+        *(*x.topk(2), *x.topk(2, axis=1, largest=False), order, x.sort()),
+        *(x.cumsum(1), x.cumsum(), paddle.take_along_axis(x, order, 1)),
+        paddle.gather_nd(x, integers([1, 2], [0, 1])),
+        F.sequence_mask(order[0, :, 0], paddle.shape(x)[2], "float32"),
+    ]
+
+
 @case((2, 4, 7, 6))
 def convolutions(x):
     return [
