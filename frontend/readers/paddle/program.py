@@ -82,6 +82,7 @@ _SYNONYMS = {
     "values": "bool_values fp32_values fp64_values int32_values int64_values",
     "shape": "expand_shapes target_shape",
     "repeat_times": "expand_times",
+    "maxlen": "max_len",
     "act_type": "activation_type",
 }
 _CANONICAL = {other: name for name, others in _SYNONYMS.items() for other in others.split()}

@@ -72,7 +72,7 @@ def quantize(
     inverses = constant(1 / np.where(sizes > 1e-30, sizes, 1e-8), np.float32)
     exact = term(x) * _spread(build, inverses, x, axis)
     rounded = apply("round_even" if ties_to_even else "round_away", exact)
-    quantization = Quantization.per_tensor(np.float32(sizes[0]).item()) if sizes.size == 1 else None
+    quantization = Quantization.per_tensor(sizes[0]) if sizes.size == 1 else None
     return build.elementwise(clip(rounded, -largest - ties_to_even, largest), np.int8, quantization)
 
 

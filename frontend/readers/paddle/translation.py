@@ -17,7 +17,7 @@ from runner.frontend.readers.paddle.scaled import Scaled, Value, real
 from runner.frontend.source import Port
 
 # An op's result goes to the first of these that it has.
-_RESULT_SLOTS = (0, "Out", "Output", "Y", "Hidden", "ViterbiPath")
+_RESULT_SLOTS = (0, "Out", "Output", "Y", "Result", "Hidden", "ViterbiPath")
 
 
 def input_ports(program: Program) -> tuple[Port, ...]:

@@ -4,22 +4,12 @@ import operator
 from collections.abc import Callable
 from functools import partial, reduce
 
+from runner.frontend.compose.division import floor_divide, floor_modulo
 from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import Term, apply, maximum, minimum, select, term
 from runner.frontend.readers.paddle.registry import op
-
-
-def _modulo(x: Term, y: Term) -> Term:
-    """As in Python, the result takes the divisor's sign."""
-    rest = apply("remainder", x, y)
-    return select((rest < 0) & (y > 0) | (rest > 0) & (y < 0), rest + y, rest)
-
-
-def _floor_divide(x: Term, y: Term) -> Term:
-    return apply("floor", x / y) if x.dtype.kind == "f" else (x - _modulo(x, y)) / y
-
 
 # The name in ProgramDesc, the name in JSON if it differs, and the function.
 _FUNCTIONS: list[tuple[str, str | None, Callable[[Term, Term], Term]]] = [
@@ -30,8 +20,8 @@ _FUNCTIONS: list[tuple[str, str | None, Callable[[Term, Term], Term]]] = [
     ("elementwise_max", "maximum", maximum),
     ("elementwise_min", "minimum", minimum),
     ("elementwise_pow", None, partial(apply, "power")),
-    ("elementwise_mod", "remainder", _modulo),
-    ("elementwise_floordiv", "floor_divide", _floor_divide),
+    ("elementwise_mod", "remainder", floor_modulo),
+    ("elementwise_floordiv", "floor_divide", floor_divide),
     ("equal", None, partial(apply, "equal")),
     ("not_equal", None, lambda x, y: ~apply("equal", x, y)),
     ("less_than", None, operator.lt),

@@ -116,6 +116,13 @@ def one_hot(build: Builder, x: Tensor, depth: int) -> Tensor:
     return build.elementwise(apply("equal", shapes.unsqueeze(build, x, [-1]), classes), FLOAT32)
 
 
+@op("sequence_mask")
+def sequence_mask(build: Builder, x: Tensor, maxlen: int, dtype: np.dtype) -> Tensor:
+    """A negative `maxlen` stands for the largest of the lengths in x."""
+    positions = _counting(maxlen if maxlen >= 0 else build.value(x).max()).astype(x.dtype)
+    return build.elementwise(term(shapes.unsqueeze(build, x, [-1])) > positions, dtype)
+
+
 @op("tril_triu", json="tril")
 def triangle(build: Builder, x: Tensor, diagonal: int = 0, lower: bool = True) -> Tensor:
     require(x.rank >= 2, f"{x.shape} is not a matrix")

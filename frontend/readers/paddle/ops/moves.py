@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from runner.frontend.compose import shapes
+from runner.frontend.compose import indexing, shapes
 from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
@@ -152,6 +152,16 @@ def meshgrid(build: Builder, x: list[Tensor]) -> list[Tensor]:
 @op("gather index_select")
 def gather(build: Builder, x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
     return shapes.gather(build, x, build.reshape(index, (-1,)) if index.rank else index, axis)
+
+
+@op("gather_nd")
+def gather_nd(build: Builder, x: Tensor, index: Tensor) -> Tensor:
+    return indexing.gather_nd(build, x, index)
+
+
+@op("take_along_axis")
+def take_along_axis(build: Builder, x: Tensor, index: Tensor, axis: int) -> Tensor:
+    return indexing.gather_elements(build, x, index, axis)
 
 
 @op("lookup_table_v2", json="embedding")

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from runner.frontend.compose import reductions, shapes
+from runner.frontend.compose import indexing, reductions, shapes
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.axes import ArgReduce, ReduceKind
@@ -14,6 +14,8 @@ from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import apply, term
 from runner.frontend.readers.paddle.ops.unary import cast
 from runner.frontend.readers.paddle.registry import Ints, op
+
+INT64 = np.dtype(np.int64)
 
 
 def _reduce(
@@ -26,7 +28,7 @@ def _reduce(
     dtype: np.dtype | None = None,
 ) -> Tensor:
     counts = kind == "sum" and x.dtype in (np.bool_, np.int32)
-    x = cast(build, x, dtype or (np.dtype(np.int64) if counts else x.dtype))
+    x = cast(build, x, dtype or (INT64 if counts else x.dtype))
     axes = axis if axis and x.rank and not reduce_all else range(x.rank)
     return reductions.reduce(build, kind, x, axes, keepdim)
 
@@ -49,7 +51,7 @@ def _arg_reduce(
 ) -> Tensor:
     searched = build.reshape(x, (-1,)) if flatten or not x.rank else x
     axis = 0 if flatten else normalize_axis(axis, searched.rank)
-    found = cast(build, build.add(ArgReduce(kind, axis), searched), dtype or np.dtype(np.int64))
+    found = cast(build, build.add(ArgReduce(kind, axis), searched), dtype or INT64)
     if keepdim:
         return build.reshape(found, (1,) * x.rank) if flatten else found
     return shapes.squeeze(build, found, [axis])
@@ -57,6 +59,34 @@ def _arg_reduce(
 
 op("arg_max", json="argmax")(partial(_arg_reduce, "max"))
 op("arg_min", json="argmin")(partial(_arg_reduce, "min"))
+
+
+@op("top_k top_k_v2", json="topk", outputs="Out Indices")
+def top_k(
+    build: Builder, x: Tensor, k: int = 1, axis: int = -1, largest: bool = True
+) -> tuple[Tensor, Tensor]:
+    values, indices = indexing.top_k(build, x, k, axis, largest)
+    return values, cast(build, indices, INT64)
+
+
+@op("argsort", outputs="Out Indices")
+def sort(
+    build: Builder, x: Tensor, axis: int = -1, descending: bool = False
+) -> tuple[Tensor, Tensor]:
+    return top_k(build, x, x.shape[normalize_axis(axis, x.rank)], axis, descending)
+
+
+@op("cumsum")
+def cumulative_sum(
+    build: Builder,
+    x: Tensor,
+    axis: int = -1,
+    flatten: bool = False,
+    exclusive: bool = False,
+    reverse: bool = False,
+) -> Tensor:
+    x = build.reshape(x, (-1,)) if flatten else x
+    return indexing.cumulative_sum(build, x, axis, exclusive, reverse)
 
 
 @op("softmax")
