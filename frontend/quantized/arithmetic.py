@@ -56,7 +56,8 @@ def multiply(
 ) -> Tensor:
     """`precision` is that in which the engine combines the scales."""
     factor = factor_of(precision, scale_of(a), scale_of(b), over=output.scale)
-    return output.store(build, rescale(centered(a) * centered(b), factor), real)
+    # Published models have unset scales near 1e-35 here. The engines shift every bit out.
+    return output.store(build, rescale(centered(a) * centered(b), factor * (factor < 2**31)), real)
 
 
 def divide(build: Builder, a: Tensor, b: Tensor, output: Encoding, real: Clamp) -> Tensor:
