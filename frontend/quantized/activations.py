@@ -1,7 +1,6 @@
-"""Rectifiers and other functions of one quantized tensor that the engines compute in integers.
+"""Rectifiers and other functions of one quantized tensor that the engines compute in integers."""
 
-`precision` is that in which an engine combines the scales.
-"""
+import math
 
 import numpy as np
 
@@ -9,39 +8,35 @@ from runner.frontend.compose.reductions import reduce
 from runner.frontend.errors import require
 from runner.frontend.fixed_point import multiply_fixed, narrow_multiplier, quantize_factor, rescale
 from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.ops.windows import Clamp
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.graph.terms import Term, clip, select, term
+from runner.frontend.graph.terms import Term, apply, clip, select, term
 from runner.frontend.quantized import gemmlowp
-from runner.frontend.quantized.encoding import Encoding, Precision, centered, factor_of, scale_of
-
-
-def relu(build: Builder, x: Tensor, output: Encoding, real: Clamp) -> Tensor:
-    factor = factor_of(np.float32, scale_of(x), over=output.scale)
-    return output.store(build, rescale(centered(x), factor), real)
+from runner.frontend.quantized.encoding import Encoding, centered, real_values, scale_of
 
 
 def leaky_relu(build: Builder, x: Tensor, slope: float, output: Encoding) -> Tensor:
     steps = centered(x)
-    positive = rescale(steps, factor_of(np.float32, scale_of(x), over=output.scale))
-    sloped = factor_of(np.float32, scale_of(x), abs(slope), over=output.scale)
+    positive = rescale(steps, scale_of(x) / output.scale)
+    sloped = scale_of(x) * abs(slope) / output.scale
     negative = rescale(steps if slope >= 0 else -steps, sloped)
     return output.store(build, select(steps < 0, negative, positive))
 
 
-def prelu(
-    build: Builder, x: Tensor, slopes: Tensor, output: Encoding, precision: Precision
-) -> Tensor:
+def prelu(build: Builder, x: Tensor, slopes: Tensor, output: Encoding) -> Tensor:
     steps = centered(x)
-    positive = rescale(steps, factor_of(precision, scale_of(x), over=output.scale))
-    sloped = factor_of(precision, scale_of(x), scale_of(slopes), over=output.scale)
+    positive = rescale(steps, scale_of(x) / output.scale)
+    sloped = scale_of(x) * scale_of(slopes) / output.scale
     negative = rescale(steps * centered(slopes), sloped)
     return output.store(build, select(steps < 0, negative, positive))
 
 
-def absolute(build: Builder, x: Tensor, output: Encoding, precision: Precision) -> Tensor:
-    factor = factor_of(precision, scale_of(x), over=output.scale)
-    return output.store(build, rescale(abs(centered(x)), factor))
+def absolute(build: Builder, x: Tensor, output: Encoding) -> Tensor:
+    return output.store(build, rescale(abs(centered(x)), scale_of(x) / output.scale))
+
+
+def sqrt(build: Builder, x: Tensor, output: Encoding) -> Tensor:
+    """Truncated, not rounded."""
+    return output.store(build, apply("floor", apply("sqrt", real_values(x)) / output.scale))
 
 
 def _times_q15(x: Term, multiplier: int) -> Term:
@@ -52,9 +47,9 @@ def _times_q15(x: Term, multiplier: int) -> Term:
 def hard_swish(build: Builder, x: Tensor, output: Encoding) -> Tensor:
     """8-bit x, computed in 16 bits: x on the output's scale, times a gate from 0 to 1."""
     fine, fine_scale = centered(x) << 7, scale_of(x) / 128
-    multiplier, shift = quantize_factor(factor_of(np.float32, fine_scale, over=output.scale))
+    multiplier, shift = quantize_factor(fine_scale / output.scale)
     require(shift <= 0, "the output's scale is too fine for the input's")
-    gate_multiplier, gate_shift = quantize_factor(factor_of(np.float32, fine_scale, over=3 / 2**15))
+    gate_multiplier, gate_shift = quantize_factor(fine_scale / (3 / 2**15))
     if gate_shift > 0:
         early = clip(fine << min(gate_shift - 1, 15), -32768, 32767)
         gate = clip(_times_q15(early, gate_multiplier) << 1, -32768, 32767)
@@ -69,7 +64,7 @@ def inverse_sqrt(build: Builder, x: Tensor, output: Encoding) -> Tensor:
     steps, extra_bits = centered(x), 20
     multiplier, shift = gemmlowp.inverse_sqrt(steps)
     root = gemmlowp.scale_by(term(np.int32(1)), multiplier, shift + extra_bits)
-    factor = 1 / float(np.sqrt(np.float32(scale_of(x))) * np.float32(output.scale))
+    factor = 1 / (math.sqrt(scale_of(x)) * output.scale)
     output_multiplier, output_shift = quantize_factor(factor)
     scaled = multiply_fixed(root, output_multiplier, output_shift - extra_bits)
     return output.store(build, select(steps > 0, scaled, 2**16))

@@ -15,9 +15,7 @@ from runner.frontend.quantized import gemmlowp
 from runner.frontend.quantized.encoding import (
     UNBOUNDED,
     Encoding,
-    Precision,
     centered,
-    factor_of,
     scale_of,
 )
 
@@ -46,16 +44,19 @@ def subtract(
     return output.store(build, rescale(first - second, scale / output.scale), real)
 
 
+def store_sum(build: Builder, steps: Term, addend: Tensor, output: Encoding) -> Tensor:
+    """A sum of 8-bit values that all have the addend's scale, rounded as `add` rounds."""
+    return output.store(build, rescale(steps << 19, scale_of(addend) / 2**19 / output.scale))
+
+
 def multiply(
     build: Builder,
     a: Tensor,
     b: Tensor,
     output: Encoding,
     real: Clamp = UNBOUNDED,
-    precision: Precision = np.float64,
 ) -> Tensor:
-    """`precision` is that in which the engine combines the scales."""
-    factor = factor_of(precision, scale_of(a), scale_of(b), over=output.scale)
+    factor = scale_of(a) * scale_of(b) / output.scale
     # Published models have unset scales near 1e-35 here. The engines shift every bit out.
     return output.store(build, rescale(centered(a) * centered(b), factor * (factor < 2**31)), real)
 
@@ -66,7 +67,7 @@ def divide(build: Builder, a: Tensor, b: Tensor, output: Encoding, real: Clamp) 
     inverse, inverse_shift = gemmlowp.reciprocal(abs(divisor))
     headroom = gemmlowp.leading_zeros(abs(dividend)) - 1
     quotient = gemmlowp.times(dividend << headroom, inverse)
-    factor = factor_of(np.float32, scale_of(a), over=scale_of(b) * output.scale)
+    factor = scale_of(a) / (scale_of(b) * output.scale)
     multiplier, shift = quantize_factor(factor)
     scaled = gemmlowp.scale_by(quotient, multiplier, inverse_shift - headroom + shift)
     return output.store(build, scaled, real)

@@ -14,8 +14,6 @@ from runner.frontend.graph.terms import Term, apply, clip, term
 
 UNBOUNDED = Clamp()
 
-Precision = type[np.floating]
-
 
 @dataclass(frozen=True)
 class Encoding:
@@ -63,12 +61,6 @@ def round_away(x: float | np.ndarray) -> np.ndarray:
     return np.trunc(np.asarray(x, np.float64) + np.copysign(0.5, x))
 
 
-def factor_of(precision: Precision, *scales: float, over: float) -> float:
-    """A product of scales over another. Its last bits show in results, and engines differ there."""
-    with np.errstate(all="ignore"):
-        return float(np.prod(scales, dtype=precision) / precision(over))
-
-
 def scale_of(x: Tensor) -> float:
     return Encoding.of(x).scale
 
@@ -99,7 +91,7 @@ def quantize(build: Builder, x: Tensor | Term, output: Encoding) -> Tensor:
     return output.store(build, apply("round_away", term(x) / output.scale))
 
 
-def requantize(build: Builder, x: Tensor, output: Encoding) -> Tensor:
-    if Encoding.of(x) == output:
-        return x
-    return output.store(build, rescale(centered(x), scale_of(x) / output.scale))
+def requantize(build: Builder, x: Tensor, output: Encoding, real: Clamp = UNBOUNDED) -> Tensor:
+    if Encoding.of(x) != output:
+        return output.store(build, rescale(centered(x), scale_of(x) / output.scale), real)
+    return build.elementwise(clip(x, *output.clamp(real)), quantization=output.quantization)

@@ -15,7 +15,7 @@ from runner.frontend.quantized.encoding import Encoding, centered, scale_of
 
 def logistic(build: Builder, x: Tensor, output: Encoding) -> Tensor:
     if x.dtype == np.int16:
-        result = logistic_16(term(x).cast(np.int32), scale_of(x))
+        result = logistic_16(term(x).cast(np.int32), _snapped(scale_of(x), 2**-12))
     else:
         result = gemmlowp.shift_down(gemmlowp.logistic(_in_q4(x), 4), 23) - 128
         result = _saturated_8(x, result)
@@ -24,10 +24,15 @@ def logistic(build: Builder, x: Tensor, output: Encoding) -> Tensor:
 
 def tanh(build: Builder, x: Tensor, output: Encoding) -> Tensor:
     if x.dtype == np.int16:
-        result = tanh_16(term(x).cast(np.int32), scale_of(x))
+        result = tanh_16(term(x).cast(np.int32), _snapped(scale_of(x), 2**-12, 2**-11))
     else:
         result = _saturated_8(x, gemmlowp.shift_down(gemmlowp.tanh(_in_q4(x), 4), 24))
     return build.elementwise(result, output.dtype, output.quantization)
+
+
+def _snapped(scale: float, *powers: float) -> float:
+    """A scale that is nearly one of these powers of two counts as that."""
+    return next((power for power in powers if abs(math.log2(scale / power)) < 1e-3), scale)
 
 
 def _q4_factor(x: Tensor) -> tuple[int, int]:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
 import tflite
 
 from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.windows import Clamp, Sweep
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.quantized.encoding import Encoding, Precision
+from runner.frontend.quantized.encoding import Encoding
 from runner.frontend.readers.tflite.model_file import Operator
 
 if TYPE_CHECKING:
@@ -55,11 +54,6 @@ class Layer:
     @property
     def encoding(self) -> Encoding:
         return Encoding.of(self.output)
-
-    @property
-    def precision(self) -> Precision:
-        """Several ops combine their scales in float32 in LiteRT, and in float64 in TFLite Micro."""
-        return np.float32 if self.is_litert else np.float64
 
     def options(self, kind: type) -> Any:
         return self.operator.options(kind)

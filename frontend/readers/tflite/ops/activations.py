@@ -8,11 +8,11 @@ import tflite
 
 from runner.frontend.compose import activations
 from runner.frontend.graph.ops.windows import Clamp
-from runner.frontend.graph.tensor import Array, Tensor
+from runner.frontend.graph.tensor import Array, Tensor, value_range
 from runner.frontend.graph.terms import Term, apply, clip, select, term
 from runner.frontend.quantized import activations as quantized
 from runner.frontend.quantized import sigmoids, tables
-from runner.frontend.quantized.encoding import Encoding
+from runner.frontend.quantized.encoding import Encoding, requantize
 from runner.frontend.readers.tflite.layer import FLOAT, INTEGERS, QUANTIZED, Layer, reads
 
 _SIGNED = (*FLOAT, "int8", "int16")
@@ -49,10 +49,8 @@ def rectify(layer: Layer, x: Tensor) -> Tensor:
     real = _RECTIFIERS[layer.operator.name]
     if x.is_float:
         return layer.build.elementwise(clip(x, *real))
-    if layer.operator.name == "RELU6" and not layer.is_litert:  # never rescales
-        stored = clip(x, *Encoding.of(x).clamp(real))
-        return layer.build.elementwise(stored, quantization=layer.output.quantization)
-    return quantized.relu(layer.build, x, layer.encoding, real)
+    keeps_scale = layer.operator.name == "RELU6" and not layer.is_litert
+    return requantize(layer.build, x, Encoding.of(x) if keeps_scale else layer.encoding, real)
 
 
 for _name, (_, _types) in _PLAIN.items():
@@ -67,6 +65,12 @@ def _float_or_table(
     if x.is_float:
         return layer.build.elementwise(of_float(x))
     return tables.tabulated(layer.build, for_table, x, layer.encoding)
+
+
+def _real_range(layer: Layer) -> Array:
+    """The least and the most that the output can stand for."""
+    output = layer.encoding
+    return (np.array(value_range(output.dtype), np.float32) - output.zero_point) * output.scale
 
 
 @reads("LOGISTIC", FLOAT + QUANTIZED)
@@ -90,21 +94,28 @@ def exp(layer: Layer, x: Tensor) -> Tensor:
 
 @reads("LOG", _SIGNED)
 def log(layer: Layer, x: Tensor) -> Tensor:
-    return _float_or_table(layer, x, lambda v: apply("log", v), tables.correctly_rounded(np.log))
+    def for_table(v: Array) -> Array:
+        return np.where(v > 0, tables.correctly_rounded(np.log)(v), _real_range(layer)[0])
+
+    return _float_or_table(layer, x, lambda v: apply("log", v), for_table)
 
 
-@reads("SQRT", (*FLOAT, "int8"))
+@reads("SQRT", _SIGNED)
 def sqrt(layer: Layer, x: Tensor) -> Tensor:
-    return _float_or_table(layer, x, lambda v: apply("sqrt", v), np.sqrt)
+    if x.is_float:
+        return layer.build.elementwise(apply("sqrt", x))
+    return quantized.sqrt(layer.build, x, layer.encoding)
 
 
 @reads("RSQRT", _SIGNED)
 def inverse_sqrt(layer: Layer, x: Tensor) -> Tensor:
     if x.dtype == np.int8 or (x.dtype == np.int16 and not layer.is_litert):
         return quantized.inverse_sqrt(layer.build, x, layer.encoding)
-    return _float_or_table(
-        layer, x, lambda v: 1 / apply("sqrt", v), lambda v: 1 / np.sqrt(np.maximum(v, 0))
-    )
+
+    def for_table(v: Array) -> Array:
+        return np.where(v > 0, 1 / np.sqrt(v), _real_range(layer)[1])
+
+    return _float_or_table(layer, x, lambda v: 1 / apply("sqrt", v), for_table)
 
 
 @reads("ELU", (*FLOAT, "int8"))
@@ -147,11 +158,11 @@ def leaky_relu(layer: Layer, x: Tensor) -> Tensor:
 def prelu(layer: Layer, x: Tensor, slopes: Tensor) -> Tensor:
     if x.is_float:
         return layer.build.elementwise(activations.leaky_relu(x, slopes))
-    return quantized.prelu(layer.build, x, slopes, layer.encoding, layer.precision)
+    return quantized.prelu(layer.build, x, slopes, layer.encoding)
 
 
 @reads("ABS", (*_SIGNED, "int32"))
 def absolute(layer: Layer, x: Tensor) -> Tensor:
     if x.quantization:
-        return quantized.absolute(layer.build, x, layer.encoding, np.float32)
+        return quantized.absolute(layer.build, x, layer.encoding)
     return layer.build.elementwise(abs(term(x)))

@@ -7,11 +7,10 @@ from typing import Any
 import tflite
 
 from runner.frontend.errors import require
-from runner.frontend.fixed_point import rescale
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import Term, apply, clip, maximum, minimum, select, term
 from runner.frontend.quantized import arithmetic
-from runner.frontend.quantized.encoding import centered, scale_of
+from runner.frontend.quantized.encoding import centered
 from runner.frontend.readers.tflite.layer import (
     FLOAT,
     INTEGERS,
@@ -53,7 +52,7 @@ def multiply(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
     options = layer.options(tflite.MulOptions)
     if _is_quantized(a):
         real = fused_activation(options)
-        return arithmetic.multiply(layer.build, a, b, layer.encoding, real, layer.precision)
+        return arithmetic.multiply(layer.build, a, b, layer.encoding, real)
     return _activated(layer, term(a) * b, options)
 
 
@@ -79,8 +78,7 @@ def add_all(layer: Layer, first: Tensor, *others: Tensor) -> Tensor:
         return layer.build.elementwise(functools.reduce(operator.add, others, term(first)))
     require(all(x.quantization == first.quantization for x in others), "its inputs' scales differ")
     total = functools.reduce(operator.add, map(centered, others), centered(first))
-    factor = scale_of(first) / (2**19 * layer.encoding.scale)
-    return layer.encoding.store(layer.build, rescale(total << 19, factor))
+    return arithmetic.store_sum(layer.build, total, first, layer.encoding)
 
 
 @reads("MAXIMUM", NUMBERS)

@@ -67,9 +67,8 @@ def resize_bilinear(layer: Layer, x: Tensor, size: Tensor) -> Tensor:
     rows, columns = _positions(layer, options, x, size, "half_pixel")
     if x.is_float:
         return resize.linear(build, resize.linear(build, x, 2, columns), 1, rows)
-    if x.dtype == np.uint8 or not layer.is_litert:
-        blended = _blend(build, x, rows, columns, unit=1)
-        stored = blended + 0.5 if x.dtype == np.uint8 else apply("round_away", blended)
+    if x.dtype == np.uint8:
+        stored = _blend(build, x, rows, columns, unit=1) + 0.5
     else:
         dtype = np.int32 if x.dtype == np.int8 else np.int64
         rows = _fixed_positions(options, x.shape[1], len(rows)).astype(dtype)

@@ -1,16 +1,18 @@
-"""Slices and gathers."""
+"""Slices, gathers and scatters."""
 
 import numpy as np
 import tflite
 
-from runner.frontend.compose import shapes
+from runner.frontend import limits
+from runner.frontend.compose import indexing, shapes
 from runner.frontend.compose.normalization import along
 from runner.frontend.errors import require
 from runner.frontend.graph.op import normalize_axis
-from runner.frontend.graph.tensor import Tensor
-from runner.frontend.graph.terms import clip, select, term
+from runner.frontend.graph.ops.axes import resized
+from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.graph.terms import apply, clip, select, term
 from runner.frontend.quantized.encoding import dequantize
-from runner.frontend.readers.tflite.layer import ANY, Layer, reads
+from runner.frontend.readers.tflite.layer import ANY, FLOAT, INTEGERS, NUMBERS, Layer, reads
 
 
 @reads("SLICE", ANY)
@@ -64,14 +66,39 @@ def gather(layer: Layer, x: Tensor, indices: Tensor) -> Tensor:
     shared = options.BatchDims() + (indices.rank if options.BatchDims() < 0 else 0)
     if not shared:
         return shapes.gather(build, x, indices, axis)
-    batch = x.shape[:shared]
+    batch, picks = x.shape[:shared], indices.shape[shared:]
     require(0 < shared <= axis and indices.shape[:shared] == batch, "its batch axes do not match")
-    samples, choices = (
-        shapes.unstack(build, build.reshape(y, (-1, *y.shape[shared:])), 0) for y in (x, indices)
-    )
-    pairs = zip(samples, choices, strict=True)
-    taken = [shapes.gather(build, sample, chosen, axis - shared) for sample, chosen in pairs]
-    return build.reshape(shapes.stack(build, taken, 0), batch + taken[0].shape)
+    choices = build.reshape(indices, (*batch, -1, 1))
+    taken = indexing.gather_nd(build, shapes.move_axis(build, x, axis, shared), choices, shared)
+    in_place = shapes.move_axis(build, taken, shared, axis)
+    return build.reshape(in_place, resized(x.shape, axis, *picks))
+
+
+@reads("GATHER_ND", ANY)
+def gather_nd(layer: Layer, x: Tensor, indices: Tensor) -> Tensor:
+    return indexing.gather_nd(layer.build, x, indices)
+
+
+@reads("SCATTER_ND", FLOAT + INTEGERS, data_input=1)
+def scatter_nd(layer: Layer, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
+    zeros = shapes.broadcast(layer.build, constant(0, updates.dtype), layer.build.integers(shape))
+    return indexing.scatter_nd(layer.build, "sum", zeros, indices, updates)
+
+
+@reads("ONE_HOT", INTEGERS)
+def one_hot(layer: Layer, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor) -> Tensor:
+    build, count = layer.build, layer.integer(depth)
+    require(0 <= count <= limits.MAX_TABLE_ENTRIES, f"its depth is {count}")
+    axis = layer.options(tflite.OneHotOptions).Axis()
+    spread = shapes.unsqueeze(build, indices, [axis])
+    ones = (1,) * (indices.rank - normalize_axis(axis, spread.rank))
+    positions = np.arange(count, dtype=indices.dtype).reshape(count, *ones)
+    return build.elementwise(select(apply("equal", spread, positions), on, off), on.dtype)
+
+
+@reads("TOPK_V2", NUMBERS)
+def top_k(layer: Layer, x: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+    return indexing.top_k(layer.build, x, layer.integer(count))
 
 
 @reads("EMBEDDING_LOOKUP", ANY, data_input=1)

@@ -18,9 +18,9 @@ from runner.frontend.readers.tflite.layer import FLOAT, QUANTIZED, Layer, reads,
 from runner.frontend.readers.tflite.weights import (
     as_float,
     filter_scales,
-    float_rescaled_product,
     hybrid_product,
     integer_product,
+    litert_dense,
 )
 
 
@@ -47,8 +47,7 @@ def _convolve(
     if x.is_float:
         symmetric = layer.operator.name == "CONV_2D" and len(set(filter_scales(weights))) == 1
         return hybrid_product(layer, linear.conv, op, x, weights, bias, symmetric=symmetric)
-    precision = np.float32 if x.dtype == np.uint8 else np.float64
-    return integer_product(layer, linear.conv, op, x, weights, bias, precision)
+    return integer_product(layer, linear.conv, op, x, weights, bias)
 
 
 @reads("FULLY_CONNECTED", FLOAT + QUANTIZED)
@@ -64,11 +63,9 @@ def fully_connected(layer: Layer, x: Tensor, weights: Tensor, bias: Tensor | Non
         symmetric = not options.AsymmetricQuantizeInputs()
         y = hybrid_product(layer, linear.dense, op, rows, weights, bias, symmetric=symmetric)
     elif layer.is_litert:
-        y = float_rescaled_product(layer, linear.dense, op, rows, weights, bias)
+        y = litert_dense(layer, op, rows, weights, bias)
     else:
-        per_channel = weights.quantization and weights.quantization.axis is not None
-        precision = np.float64 if per_channel else np.float32
-        y = integer_product(layer, linear.dense, op, rows, weights, bias, precision)
+        y = integer_product(layer, linear.dense, op, rows, weights, bias)
     return layer.build.reshape(y, (*x.shape[:-1], y.shape[1])) if options.KeepNumDims() else y
 
 
@@ -81,7 +78,7 @@ def batch_matmul(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
     if a.is_float:
         return linear.matmul(build, a, b)
     output = layer.encoding
-    factor = float(np.float32(scale_of(a) * scale_of(b))) / output.scale
+    factor = scale_of(a) * scale_of(b) / output.scale
     if a.dtype == np.int16:
         sums = linear.matmul(build, *(build.elementwise(term(x), np.int64) for x in (a, b)))
         return output.store(build, rescale_wide(term(sums), factor))
@@ -108,8 +105,7 @@ def transposed_conv(
 
     if x.is_float:
         return compose(layer.build, op, x, as_float(layer, weights), bias)
-    precision = np.float32 if x.dtype == np.uint8 else np.float64
-    return integer_product(layer, compose, op, x, weights, bias, precision)
+    return integer_product(layer, compose, op, x, weights, bias)
 
 
 @reads("Convolution2DTransposeBias", FLOAT)

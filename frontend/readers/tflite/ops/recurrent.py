@@ -14,10 +14,10 @@ from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.ops.windows import Clamp, Conv, Rescale, Rounding, Sweep
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import clip
-from runner.frontend.quantized.encoding import factor_of, scale_of
+from runner.frontend.quantized.encoding import scale_of
 from runner.frontend.quantized.recurrent import GATE, IntegerLstm, LiteRtLstm
 from runner.frontend.readers.tflite.layer import FLOAT, Layer, fused_activation, reads
-from runner.frontend.readers.tflite.weights import as_float
+from runner.frontend.readers.tflite.weights import as_float, filter_scales
 
 _HIDDEN, _MEMORY = 18, 19  # an LSTM's variable inputs
 _SVDF_HISTORY = 4
@@ -109,13 +109,10 @@ def _integer_lstm(
     build = layer.build
 
     def to_gates(source: Tensor, gates: Sequence[Tensor]) -> Conv:
-        factors = [
-            factor_of(np.float32, scale_of(source), scale_of(gate), over=GATE.scale)
-            for gate in gates
-            for _ in range(gate.shape[0])
-        ]
+        factors = np.concatenate([filter_scales(gate) for gate in gates]) * scale_of(source)
+        factors = factors.astype(np.float32 if layer.is_litert else np.float64) / GATE.scale
         rounding = Rounding.WIDE if source.dtype == np.int16 else Rounding.DOUBLE
-        return Conv(rescale=Rescale(tuple(factors), rounding))
+        return Conv(rescale=Rescale(tuple(factors.tolist()), rounding))
 
     inputs, recurrent, biases = (shapes.concat(build, gates, 0) for gates in weights[:3])
     gates = linear.dense(build, to_gates(x, weights.inputs), x, inputs, biases, GATE.dtype)
@@ -163,5 +160,5 @@ def svdf(
 
 
 def _rescaled(op: Conv, filters: int, x: Tensor, weights: Tensor, output: Tensor) -> Conv:
-    factor = factor_of(np.float32, scale_of(x), scale_of(weights), over=scale_of(output))
+    factor = scale_of(x) * scale_of(weights) / scale_of(output)
     return replace(op, rescale=Rescale((factor,) * filters, Rounding.DOUBLE))

@@ -1,8 +1,9 @@
 """Ops that combine the elements along some axes."""
 
+import numpy as np
 import tflite
 
-from runner.frontend.compose import normalization, reductions, shapes
+from runner.frontend.compose import indexing, normalization, reductions, shapes
 from runner.frontend.errors import require
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.axes import ArgReduce, ReduceKind
@@ -10,6 +11,7 @@ from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import apply, maximum, term
 from runner.frontend.quantized import activations, arithmetic
 from runner.frontend.quantized import softmax as quantized
+from runner.frontend.quantized.encoding import centered
 from runner.frontend.readers.tflite.layer import (
     BOOL,
     FLOAT,
@@ -54,6 +56,17 @@ def arg_reduce(layer: Layer, x: Tensor, axis: Tensor) -> Tensor:
     op = ArgReduce("max" if layer.operator.name == "ARG_MAX" else "min", along)
     indices = shapes.squeeze(layer.build, layer.build.add(op, x), [along])
     return layer.build.elementwise(term(indices), layer.output.dtype)
+
+
+@reads("CUMSUM", (*FLOAT, "int8", *INTEGERS))
+def cumulative_sum(layer: Layer, x: Tensor, axis: Tensor) -> Tensor:
+    build, options = layer.build, layer.options(tflite.CumsumOptions)
+    addends = build.elementwise(centered(x)) if x.dtype == np.int8 else x
+    manner = (options.Exclusive(), options.Reverse())
+    sums = indexing.cumulative_sum(build, addends, layer.integer(axis), *manner)
+    return (
+        arithmetic.store_sum(build, term(sums), x, layer.encoding) if x.dtype == np.int8 else sums
+    )
 
 
 @reads("SOFTMAX", FLOAT + QUANTIZED)
