@@ -17,6 +17,7 @@ from runner.frontend.source import Port, Source
 from runner.kernels.targets import find_target, host_target
 from runner.options import Options
 from runner.scheduler import cache
+from runner.scheduler.cores import usable_cores
 from runner.scheduler.program import Program, named_dtype
 
 if TYPE_CHECKING:
@@ -176,7 +177,13 @@ class Compiler:
 
     def program(self, signature: Signature, traced: bool = False) -> Program:
         def disk_key() -> str:
-            context = (cache.package_digest(), self.options, self.target, host_target())
+            context = (
+                cache.package_digest(),
+                self.options,
+                self.target,
+                host_target(),
+                usable_cores(),
+            )
             return cache.digest(
                 context, list(self.index.files.values()), self.key(signature, traced)
             )
@@ -185,6 +192,6 @@ class Compiler:
             return Program.from_bytes(entry)
         from runner.scheduler.assembly import assemble
 
-        program = assemble(self.plan(signature, traced))
+        program = assemble(self.plan(signature, traced), 1 if traced else self.options.threads)
         cache.write(disk_key(), program.to_bytes())  # planning may have found inputs that decide
         return program

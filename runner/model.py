@@ -3,7 +3,7 @@
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from runner.feeds import Fitted, fit, fit_samples, named_arrays
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
 from runner.options import Options
-from runner.results import LayerProfile, MemoryPlan, Profile
+from runner.results import Event, LayerProfile, MemoryPlan, Profile
 from runner.scheduler.session import Session
 
 Feeds = Mapping[str, ArrayLike] | ArrayLike
 
 MAX_SESSIONS = 16
+WARM_RUNS = 5
 
 
 class Model:
@@ -37,18 +38,23 @@ class Model:
         self._output_names = [port.name for port in self.outputs]
         self._sessions: OrderedDict[Any, Session] = OrderedDict()
         self._compiling = threading.RLock()
+        self._run_like_last: Callable[[Sequence[Any]], Any] = lambda arrays: None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.compiler.path, self.compiler.options)
 
     def __call__(self, *arrays: ArrayLike) -> Any:
         """Arrays in input order. Gives one array, or a tuple of them."""
+        result = self._run_like_last(arrays)
+        if result is not None:
+            return result
         results = self._run(fit(self.inputs, named_arrays(self.inputs, arrays)))
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(self, feeds: Feeds) -> dict[str, Array]:
         """By the file's own tensor names."""
-        return self._named(self._run(fit(self.inputs, named_arrays(self.inputs, feeds))))
+        result = self(*named_arrays(self.inputs, feeds))
+        return self._named(result if isinstance(result, tuple) else (result,))
 
     def run_batch(self, feeds: Feeds) -> dict[str, Array]:
         """Inputs and outputs have one more leading axis. With state, the calls are consecutive."""
@@ -73,13 +79,27 @@ class Model:
         arrays = self._one_call(feeds)
         session = self._session(self._signature(arrays))
         program = session.program
-        by_call = session.fresh_instance().time_calls(arrays, max(1, repeat))
+        starts, ends, _ = session.fresh_instance().time_calls(arrays, max(1, repeat), alone=True)
+        by_call = np.median(ends - starts, axis=0)
         numbers = np.array([call.layer for call in program.calls], int)
         seconds = np.bincount(numbers, by_call, len(program.layers)).tolist()
         layers = (
             LayerProfile(*layer, time) for layer, time in zip(program.layers, seconds, strict=True)
         )
         return Profile(tuple(layers), program.arena_bytes)
+
+    def timeline(self, feeds: Feeds) -> list[Event]:
+        """When each task of one warm run took place, and on which thread."""
+        arrays = self._one_call(feeds)
+        session = self._session(self._signature(arrays))
+        timings = session.fresh_instance().time_calls(arrays, WARM_RUNS, alone=False)
+        starts, ends, threads = (runs[-1].tolist() for runs in timings)
+        names = [session.program.layers[call.layer].name for call in session.program.calls]
+        origin = min(starts, default=0)
+        tasks = zip(names, threads, starts, ends, strict=True)
+        return [
+            Event(name, thread, start - origin, end - origin) for name, thread, start, end in tasks
+        ]
 
     def plan(self, feeds: Feeds | None = None) -> MemoryPlan:
         """Where every tensor lies. A model whose shapes are open needs sample inputs."""
@@ -123,7 +143,10 @@ class Model:
 
     def _run(self, fitted: Fitted) -> list[Array]:
         if not fitted.has_samples:
-            return self._session(self._signature(fitted.arrays)).run(fitted.arrays)
+            session = self._session(self._signature(fitted.arrays))
+            if not self.compiler.index.deciding_inputs:
+                self._run_like_last = session.run_if_exact
+            return session.run(fitted.arrays)
         results = self._run_samples(fitted.arrays)
         return [
             y[:, 0] if fitted.samples_are_batch and y.shape[1:2] == (1,) else y for y in results

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from runner.frontend.errors import OptionError
 from runner.frontend.source import ARITHMETICS
-
-MAX_THREADS = 256
+from runner.scheduler.cores import MAX_THREADS
 
 
 def parse_size(size: str | int) -> int:

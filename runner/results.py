@@ -1,12 +1,21 @@
 """What `Model.profile` and `Model.plan` return."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from runner.frontend.graph.tensor import Shape
 
 if TYPE_CHECKING:
     from runner.planner.plan import Plan
+
+
+class Event(NamedTuple):
+    """One task of a run. Times are in seconds from the run's start."""
+
+    layer: str
+    thread: int
+    start: float
+    end: float
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,26 @@ from collections.abc import Iterable
 import numpy as np
 
 from runner.frontend.graph.tensor import Tensor
-from runner.kernels.arguments import Address, Block, Scratch, leaves
+from runner.kernels.arguments import Address, Block, Scratch, Varying, leaves
 from runner.kernels.targets import host_target
-from runner.planner.plan import BoundLayer, Plan
+from runner.planner.plan import BoundLayer, Plan, Step
+from runner.scheduler.cores import usable_cores
 from runner.scheduler.executor import execute
 from runner.scheduler.native.routines import Routine, compiled_routines, is_word, routine_symbol
 from runner.scheduler.program import (
     ARENA,
     CONSTANTS,
     NOTHING,
+    SCRATCH,
     Call,
     LayerSummary,
     Program,
     Slot,
+    aligned,
     as_bytes,
     packed_together,
 )
+from runner.scheduler.tasks import cut_into_tasks, estimated_cycles, predecessors, useful_threads
 
 
 def summarize(layer: BoundLayer, live_bytes: int) -> LayerSummary:
@@ -29,9 +33,20 @@ def summarize(layer: BoundLayer, live_bytes: int) -> LayerSummary:
     return LayerSummary(node.name, ops, layer.kernel, node.output.shape, node.macs, live_bytes)
 
 
-def assemble(plan: Plan) -> Program:
-    """A device's plan is compiled for the host too: its kernels and offsets, this CPU's code."""
+def assemble(plan: Plan, threads: int | None = 1) -> Program:
+    """A device's plan is compiled for the host too: its kernels and offsets, this CPU's code.
+
+    With `threads` None, the program has as many as make it faster.
+    """
     target = host_target() if plan.target.is_device else plan.target
+    threads = 1 if plan.target.is_device else threads or useful_threads(plan, usable_cores())
+    tasks = cut_into_tasks(plan, threads)
+    threads = 1 + max((task.thread for task in tasks), default=0) if threads > 1 else 1
+    successors: list[list[int]] = [[] for _ in tasks]
+    for number, earlier in enumerate(predecessors(plan, tasks) if threads > 1 else ()):
+        for predecessor in earlier:
+            successors[predecessor].append(number)
+
     symbols: dict[Routine, str] = {}
     blocks: dict[Block, int] = {}
     words: list[tuple[int, int]] = []
@@ -42,17 +57,21 @@ def assemble(plan: Plan) -> Program:
             symbols[routine] = routine_symbol(routine, target)
         return symbols[routine]
 
-    for step in plan.steps:
-        arguments = (*step.launch.arguments, step.first, step.last)
-        routine = Routine.of(step.launch.function, arguments)
-        calls.append(Call(symbol_of(routine), len(words), step.layer, step.launch.fault))
-        for leaf in filter(is_word, leaves(arguments)):
-            if not isinstance(leaf, Address):
-                words.append((leaf, NOTHING))
-            elif isinstance(leaf.owner, Block):
-                words.append((leaf.offset, CONSTANTS + blocks.setdefault(leaf.owner, len(blocks))))
-            else:
-                words.append((plan.arena_offset(step, leaf), ARENA))
+    def word_of(step: Step, leaf: Address | int) -> tuple[int, int]:
+        if not isinstance(leaf, Address):
+            return leaf, NOTHING
+        if isinstance(leaf.owner, Block):
+            return leaf.offset, CONSTANTS + blocks.setdefault(leaf.owner, len(blocks))
+        if isinstance(leaf.owner, Scratch) and threads > 1:
+            return leaf.offset, SCRATCH
+        return plan.arena_offset(step, leaf), ARENA
+
+    for (step, thread), waiting in zip(tasks, successors, strict=True):
+        launch, rows = step.launch, (step.first, step.last)
+        arguments = (*launch.arguments, *(rows if rows == (0, launch.rows) else map(Varying, rows)))
+        symbol = symbol_of(Routine.of(launch.function, arguments))
+        calls.append(Call(symbol, len(words), step.layer, launch.fault, thread, tuple(waiting)))
+        words += [word_of(step, leaf) for leaf in leaves(arguments) if is_word(leaf)]
     executor = symbol_of(Routine.of(execute, (Address(Scratch(), "int64"),)))
     objects = compiled_routines({name: routine for routine, name in symbols.items()}, target)
 
@@ -60,8 +79,15 @@ def assemble(plan: Plan) -> Program:
         return [Slot(name, plan.offsets[x], x.shape, x.dtype.name) for name, x in tensors]
 
     graph = plan.graph
+    # Threads cannot share the plan's scratch, so each has its own at the end of the arena.
+    scratch_bytes = max(layer.scratch_bytes for layer in plan.layers) if threads > 1 else 0
     return Program(
-        arena_bytes=plan.arena_bytes,
+        arena_bytes=aligned(plan.arena_bytes) + threads * scratch_bytes
+        if scratch_bytes
+        else plan.arena_bytes,
+        threads=threads,
+        scratch_bytes=scratch_bytes,
+        cycles=1 + int(sum(estimated_cycles(layer, plan.target.lanes) for layer in plan.layers)),
         inputs=slots(graph.inputs.items()),
         outputs=slots(graph.outputs.items()),
         states=slots((state.current.name, state.current) for state in graph.states),

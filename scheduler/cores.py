@@ -2,6 +2,8 @@
 
 import os
 
+MAX_THREADS = 256
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -7,13 +7,13 @@ from runner.frontend.graph.tensor import Array
 from runner.kernels.targets import Target, host_target
 from runner.planner.planning import make_plan
 from runner.scheduler.assembly import assemble
-from runner.scheduler.instance import Code, Instance
+from runner.scheduler.instance import Instance
 
 
 def evaluate(
     graph: Graph, feeds: Mapping[str, Array], target: Target | None = None
 ) -> dict[str, Array]:
-    instance = Instance(Code(assemble(make_plan(graph, target or host_target()))))
+    instance = Instance(assemble(make_plan(graph, target or host_target())))
     return dict(
         zip(graph.outputs, instance.run([feeds[name] for name in graph.inputs]), strict=True)
     )

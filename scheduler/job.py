@@ -1,12 +1,36 @@
-"""The fields of a job: the array of int64 through which Python instructs the executor."""
+"""The arrays of int64 through which Python instructs the native executor, field by field."""
 
-SELF = 0  # the job's own address, which makes the job the executor's words too
-STEPS = 1  # address of (routine, its words) for each step
-STEP_COUNT = 2
-CLOCK = 3  # address for each step's ticks, or 0
-SAMPLES = 4
-TRANSFERS = 5  # address of (place in the arena, first sample, bytes) for each input, then output
-INPUT_COUNT = 6
-OUTPUT_COUNT = 7
+# A job.
+SELF = 0  # its own address, which makes it the executor's words too
+TASKS = 1  # address of the tasks
+TASK_COUNT = 2
+SAMPLES = 3
+TRANSFERS = 4  # address of (place in the arena, first sample, bytes) for each input, then output
+INPUT_COUNT = 5
+OUTPUT_COUNT = 6
+CLOCK = 7  # address for (start, end, thread) of each task, or 0
 NOW = 8  # the executor writes the ticks here as a job with a clock starts
-SIZE = 9
+THREADS = 9
+TEAM = 10  # address of the team
+WORDS_APART = 11  # bytes from one thread's copy of the words to the next's
+SERVES_AS = 12  # if not 0, the job is to be this member of the team until there is no work
+FAULT = 13
+JOB_SIZE = 14
+
+# A task. Each fills a cache line, since threads count down WAITING.
+ROUTINE = 0
+WORDS = 1
+THREAD = 2
+PREDECESSORS = 3  # how many
+SUCCESSORS = 4  # address of their numbers
+SUCCESSOR_COUNT = 5
+WAITING = 6  # the predecessors that have not finished, or CLAIMED
+TASK_SIZE = 8
+CLAIMED = -1
+
+# The team has a cache line for each thread. Line 0, the caller's, says whether the team is in use;
+# the others start with a mailbox, which holds a job's address or one of these.
+LINE = 8
+IDLE = 0
+WORKING = 1
+YIELD = 1  # in line 0: address of the system's function that gives up the core

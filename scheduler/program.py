@@ -11,7 +11,11 @@ from runner.frontend.graph.tensor import Array, Shape
 ALIGNMENT = 64
 
 # What a word is relative to. From CONSTANTS on, each is one block of constants.
-NOTHING, ARENA, CONSTANTS = range(3)
+NOTHING, ARENA, SCRATCH, CONSTANTS = range(4)
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 def aligned_bytes(size: int) -> Array:
@@ -49,11 +53,16 @@ class Call(NamedTuple):
     words: int  # where its words start
     layer: int
     fault: str
+    thread: int
+    successors: tuple[int, ...]  # the calls that wait for this one, if there are threads
 
 
 @dataclass(frozen=True)
 class Program:
     arena_bytes: int
+    threads: int
+    scratch_bytes: int  # of each thread, if there are several
+    cycles: int  # a rough estimate for one run
     inputs: list[Slot]
     outputs: list[Slot]
     states: list[Slot]
@@ -105,7 +114,7 @@ def as_bytes(array: Array) -> Array:
 
 def packed_together(blocks: list[Array]) -> list[Array]:
     """Aligned copies, side by side in the order of use, which suits the processor's prefetcher."""
-    sizes = [-(-block.nbytes // ALIGNMENT) * ALIGNMENT for block in blocks]
+    sizes = [aligned(block.nbytes) for block in blocks]
     memory, start, copies = aligned_bytes(sum(sizes)), 0, []
     for block, size in zip(blocks, sizes, strict=True):
         copies.append(memory[start : start + block.nbytes])

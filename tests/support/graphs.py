@@ -12,7 +12,7 @@ from runner.kernels import targets
 from runner.planner.planning import make_plan
 from runner.scheduler.assembly import assemble
 from runner.scheduler.evaluation import evaluate
-from runner.scheduler.instance import Code, Instance
+from runner.scheduler.instance import Instance
 
 _FEATURES = frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
 HOST_TARGETS = [
@@ -46,12 +46,12 @@ def guarded(size):
     return memory[page + length - size : page + length]
 
 
-def run_plan(plan, feeds):
-    program = assemble(plan)
+def run_plan(plan, feeds, threads=1):
+    program = assemble(plan, threads)
     for number, block in enumerate(program.constants):
         program.constants[number] = guarded(block.nbytes)
         program.constants[number][:] = block
-    instance = Instance(Code(program), guarded(program.arena_bytes))
+    instance = Instance(program, arena=guarded(program.arena_bytes))
     return instance.run([feeds[name] for name in plan.graph.inputs])
 
 

@@ -111,3 +111,7 @@ def round_to_int(site: Site, x: Value) -> Value:
     return site.build.fptosi(
         round_even(site._replace(result=site.operands[0]), x), site.result.type
     )
+
+
+def pause(site: Site) -> Value:
+    return site.result.constant(0)

@@ -100,3 +100,8 @@ def round_even(site: Site, x: Value) -> Value:
 
 def round_to_int(site: Site, x: Value) -> Value:
     return call_llvm(site.build, "lrint", site.result.type, [site.result.type, x.type], x)
+
+
+def pause(site: Site) -> Value:
+    call(site.build, "llvm.x86.sse2.pause", ir.VoidType())
+    return site.result.constant(0)

@@ -1,0 +1,101 @@
+"""Cuts a plan's steps into (op, row range) tasks, and finds which must wait for which.
+
+A task waits for every earlier one that touches the same bytes of the arena, unless both only read.
+That covers the flow of data and the arena's reuse of bytes alike. Each output row is computed the
+same way whoever computes it, so results do not depend on the number of threads.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.frontend.graph.tensor import Tensor, dense_strides
+from runner.planner.plan import BoundLayer, Plan, Step
+
+# In estimated cycles. Handing a task over costs about a thousand, and waking a thread far more.
+SMALLEST_TASK = 6_000
+SMALLEST_SHARE_OF_A_RUN = 400_000
+
+
+class Task(NamedTuple):
+    step: Step
+    thread: int  # the one that gets first refusal: it has the same rows of earlier layers in cache
+
+
+def estimated_cycles(layer: BoundLayer, lanes: int) -> float:
+    node = layer.node
+    if not layer.launches:
+        return 0
+    depth = 1 if node.input.is_float else 4 // min(4, node.input.dtype.itemsize)
+    elements = sum(x.size for x in (*node.inputs, *node.outputs) if not x.is_constant)
+    return 20 * len(layer.launches) + node.macs / (2 * lanes * depth) + 1.5 * elements / lanes
+
+
+def useful_threads(plan: Plan, available: int) -> int:
+    """As many as can each be given enough work in layers that are large enough to share."""
+    cycles = (estimated_cycles(layer, plan.target.lanes) for layer in plan.layers if layer.launches)
+    shared = sum(c for c in cycles if c >= 2 * SMALLEST_TASK)
+    return max(1, min(available, int(shared // SMALLEST_SHARE_OF_A_RUN)))
+
+
+def cut_into_tasks(plan: Plan, threads: int) -> list[Task]:
+    tasks = []
+    for step in plan.steps:
+        layer, rows = plan.layers[step.layer], step.last - step.first
+        cycles = estimated_cycles(layer, plan.target.lanes) / len(layer.launches)
+        parts = max(1, min(threads, rows // step.launch.grain, int(cycles // SMALLEST_TASK)))
+        bounds = (step.first + rows * part // parts for part in range(parts + 1))
+        for part, (first, last) in enumerate(pairwise(bounds)):
+            tasks.append(Task(step._replace(first=first, last=last), part * threads // parts))
+    return tasks
+
+
+def _bytes_touched(plan: Plan, step: Step, tensor: Tensor) -> tuple[int, int]:
+    """The span of the arena that holds the step's part of a tensor."""
+    band = step.launch.bands.get(tensor)
+    rows, row_size = (
+        (band.touched(step.first, step.last), tensor.size // band.rows)
+        if band
+        else (range(1), tensor.size)
+    )
+    strides = plan.views[tensor].strides if tensor in plan.views else dense_strides(tensor.shape)
+    axes = [(n, stride) for n, stride in zip(tensor.shape, strides, strict=True) if n > 1]
+    if not rows or not tensor.size:
+        return 0, 0
+    if all(outer >= n * inner for (_, outer), (n, inner) in pairwise([*axes, (1, 1)])):
+        ends = np.unravel_index(
+            [rows.start * row_size, rows.stop * row_size - 1], tensor.shape or (1,)
+        )
+        low, high = np.dot(strides or (1,), ends).tolist()
+    else:
+        reaches = [(n - 1) * stride for n, stride in axes]
+        low, high = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
+    start, width = plan.offsets[tensor], tensor.dtype.itemsize
+    return start + low * width, start + (high + 1) * width
+
+
+def predecessors(plan: Plan, tasks: Sequence[Task]) -> list[list[int]]:
+    accesses = []
+    for step, _ in tasks:
+        node = plan.layers[step.layer].node
+        tensors = [(x, False) for x in node.inputs if not x.is_constant] + [
+            (y, True) for y in node.outputs
+        ]
+        accesses.append([(*_bytes_touched(plan, step, x), writes) for x, writes in tensors])
+    edges = sorted(
+        {edge for spans in accesses for start, stop, _ in spans for edge in (start, stop)}
+    )
+    segment_at = {edge: number for number, edge in enumerate(edges)}
+    # For each segment between two edges: its last writer, then its readers since.
+    users: list[list[int]] = [[-1] for _ in edges]
+    result = []
+    for number, spans in enumerate(accesses):
+        earlier: set[int] = set()
+        for start, stop, writes in spans:
+            for segment in users[segment_at[start] : segment_at[stop]]:
+                earlier.update(segment if writes else segment[:1])
+                segment[0 if writes else len(segment) :] = [number]
+        result.append(sorted(earlier - {-1, number}))
+    return result

@@ -1,0 +1,105 @@
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import runner
+from runner.frontend.compose import linear, shapes
+from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
+from runner.frontend.graph.tensor import constant
+from runner.frontend.graph.terms import term
+from runner.kernels.targets import host_target
+from runner.planner.planning import make_plan
+from runner.scheduler.assembly import assemble
+from runner.scheduler.session import Session
+from tests.support.graphs import build_graph
+
+SAMPLES = np.random.default_rng(0).normal(size=(6, 1, 48, 48, 32)).astype(np.float32)
+
+
+def branches(build, x):
+    random, window = np.random.default_rng(1), Sweep(3, 1, 1, 1, 1)
+
+    def conv(x, op, *shape):
+        return linear.conv(build, op, x, constant(random.normal(size=shape) / 8, np.float32))
+
+    for _ in range(3):
+        left = conv(x, Conv(window, window), 16, 3, 3, 32)
+        right = conv(build.add(Pool("max", window, window), x), Conv(), 16, 1, 1, 32)
+        joined = conv(shapes.concat(build, [left, right], 3), Conv(window, window, 32), 32, 3, 3, 1)
+        x = build.elementwise(term(joined) + x)
+    return x
+
+
+@pytest.fixture(scope="module")
+def plan():
+    return make_plan(build_graph(branches, {"x": SAMPLES[0]}), host_target())
+
+
+@pytest.fixture(scope="module")
+def expected(plan):
+    alone = Session(assemble(plan, 1))
+    return np.stack([alone.run([x])[0] for x in SAMPLES])
+
+
+@pytest.mark.parametrize("threads", [2, 7])
+def test_results_do_not_depend_on_threads(plan, expected, threads):
+    session = Session(assemble(plan, threads))
+    assert session.program.threads == threads
+    for number in range(60):
+        np.testing.assert_array_equal(session.run([SAMPLES[number % 6]])[0], expected[number % 6])
+    np.testing.assert_array_equal(session.run_samples([SAMPLES])[0], expected)
+
+
+def test_any_order_that_the_counters_allow_is_right(plan, expected):
+    """Fires the latest ready task first, which strays as far from the plan as threads can."""
+    program = assemble(plan, 4)
+    calls, order = list(program.calls), []
+    waiting = np.bincount([n for call in calls for n in call.successors], minlength=len(calls))
+    while (ready := np.flatnonzero(waiting == 0)).size:
+        order.append(ready[-1])
+        waiting[[ready[-1], *calls[ready[-1]].successors]] -= 1
+    assert sorted(order) == list(range(len(calls))) != order
+    program.calls[:] = [calls[number] for number in order]
+    result = np.empty_like(expected)
+    Session(program).fresh_instance().run_samples([SAMPLES], [result], alone=True)
+    np.testing.assert_array_equal(result, expected)
+
+
+def test_python_threads_share_a_session(plan, expected):
+    session = Session(assemble(plan, 2))
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda n: session.run([SAMPLES[n % 6]])[0], range(60)))
+    np.testing.assert_array_equal(results, np.tile(expected, (10, 1, 1, 1, 1)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_hires_its_own_workers(plan, expected):
+    session = Session(assemble(plan, 2))
+    session.run([SAMPLES[0]])
+    if not (child := os.fork()):
+        right = np.array_equal(session.run([SAMPLES[1]])[0], expected[1])
+        os._exit(0 if right and threading.active_count() == 2 else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_idle_workers_sleep(plan):
+    Session(assemble(plan, 2)).run([SAMPLES[0]])
+    workers = [t for t in threading.enumerate() if t.name.startswith("runner-")]
+    deadline = time.monotonic() + 30
+    while not all(worker.asleep for worker in workers) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert workers and all(worker.asleep for worker in workers)
+
+
+def test_a_fault_on_any_thread_fails_the_run():
+    feeds = {"x": np.zeros((4, 512), np.float32), "indices": np.array([0] * 999 + [4])}
+    graph = build_graph(lambda build, x, indices: shapes.gather(build, x, indices, 0), feeds)
+    session = Session(assemble(make_plan(graph, host_target()), 2))
+    assert session.program.threads == 2
+    with pytest.raises(runner.InputError, match="outside an axis"):
+        session.run(list(feeds.values()))
+    assert not session.run([feeds["x"], feeds["indices"] * 0])[0].any()
