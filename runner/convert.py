@@ -27,7 +27,7 @@ from runner.planner.allocation import Buffer, allocate
 from runner.scheduler.assembly import assemble
 from runner.scheduler.evaluation import evaluate
 from runner.scheduler.files import written_whole
-from runner.scheduler.instance import Code, Instance
+from runner.scheduler.instance import Instance
 from runner.scheduler.progress import tracked
 
 PRECISIONS = ("bf16", "fp16", "int8")
@@ -124,7 +124,7 @@ def _ranges(model: Layers, samples: Sequence[Array]) -> int8.Ranges:
     source = mace.as_source(file)
     graph = _translated(source, {name: x.shape for name, x in model.inputs.items()})
     plan = pipeline.plan_trace(graph, source, Options())
-    instance = Instance(Code(assemble(plan)))
+    instance = Instance(assemble(plan))
     floats = {name: x for x, name in names.items() if x.is_float and x.size}
     watched = [n for n, slot in enumerate(instance.program.outputs) if slot.name in floats]
     lows, highs = np.full(len(watched), np.inf), np.full(len(watched), -np.inf)
