@@ -5,6 +5,7 @@ from collections.abc import Callable, Set
 from dataclasses import replace
 from typing import NamedTuple
 
+from runner.frontend.errors import OptionError
 from runner.frontend.graph.graph import Evaluate, Graph
 from runner.frontend.rewrites import (
     borders,
@@ -62,7 +63,8 @@ def rewrite_graph(
 
     `evaluate` is given graphs of constant nodes, and must run them as they are.
     """
-    assert skip <= REWRITE_NAMES, f"no such rewrites: {skip - REWRITE_NAMES}"
+    if unknown := skip - REWRITE_NAMES:
+        raise OptionError(f"there is no rewrite named {min(unknown)!r}")
     live = replace(graph.without_dead_nodes(), source_tensors={})
     fired = +Counter(remove_dead_nodes=len(graph.nodes) - len(live.nodes))
     graph = fold_constants(live, evaluate, fired)

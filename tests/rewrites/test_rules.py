@@ -1,0 +1,28 @@
+"""Each rewrite, on and off."""
+
+import pytest
+
+from runner.frontend.rewrites import REWRITE_NAMES
+from tests.rewrites.cases import CASES
+from tests.support.rewriting import assert_same_results, op_names, rewritten
+
+
+def test_every_rewrite_has_a_case():
+    assert {case.rewrite for case in CASES.values()} == REWRITE_NAMES
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_rewrite_fires_unless_skipped(name):
+    case = CASES[name]
+    graph, fired = rewritten(case.graph())
+    assert fired[case.rewrite]
+    assert op_names(graph) == case.ops
+    assert not rewritten(case.graph(), skip={case.rewrite}).fired[case.rewrite]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_results_are_the_same_on_and_off(name):
+    case = CASES[name]
+    graph = case.graph()
+    on, off = rewritten(graph), rewritten(graph, skip={case.rewrite})
+    assert_same_results(graph, on.graph, off.graph)
