@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,19 @@ Array = NDArray[Any]
 Shape = tuple[int, ...]
 
 
+@cache
 def is_float(dtype: np.dtype) -> bool:
     """Whether this is a floating-point type. NumPy's own test leaves out bfloat16."""
     return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
+@cache
 def compute_dtype(dtype: np.dtype) -> np.dtype:
     """16-bit floats are for storage: kernels widen them on loading and narrow them on storing."""
     return np.dtype(np.float32) if is_float(dtype) and dtype.itemsize == 2 else dtype
 
 
+@cache
 def value_range(dtype: np.dtype) -> tuple[float, float]:
     if is_float(dtype):
         return -math.inf, math.inf

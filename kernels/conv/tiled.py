@@ -218,7 +218,7 @@ def convolve_tiles(
             if stage.skipped:
                 source = reinterpret(corner, stage.data) + top * stage.line
             else:
-                source = stage.data
+                source = reinterpret(stage.data, stage.data)
                 staged_rows = (
                     (rows - 1) * window.rows.stride
                     + (window.rows.size - 1) * window.rows.dilation
