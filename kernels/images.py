@@ -55,6 +55,24 @@ def window_rows(layer: Layer[Any]) -> tuple[int, dict[Tensor, Band]]:
     return rows, bands
 
 
+def window_leads(layer: Layer[Any], tile: int = 1, staged: bool = False) -> dict[Tensor, int]:
+    """`Launch.leads` for a kernel that finishes `tile` pixels at a time, from left to right.
+
+    If `staged`, it has read all of a tile's input before it stores any of that tile's output.
+    """
+    sweep, x, y = layer.op.columns, layer.input, layer.output
+    if x in layer.inputs[1:]:
+        return {}
+
+    def lead(column: int) -> int:
+        needed = column + 1 if staged else column
+        intact = min(max(needed * sweep.stride - sweep.before, 0), x.shape[2])
+        written = (column + tile) * y.shape[3] * y.dtype.itemsize
+        return written - intact * x.shape[3] * x.dtype.itemsize
+
+    return {x: max(0, *map(lead, range(y.shape[2])))}
+
+
 @kernel
 def pixel_at(image: Image, row: int, column: int) -> Pointer:
     return image.data + (row * image.width + column) * image.pitch

@@ -36,11 +36,21 @@ class Band(NamedTuple):
         return range(min(max(start, 0), self.rows), max(min(stop, self.rows), 0))
 
 
+class Cost(NamedTuple):
+    """Estimated instructions on a device. The planner weighs bytes against these."""
+
+    per_row: float
+    per_call: float = 100
+
+
 @dataclass(frozen=True, eq=False)
 class Launch:
     """A call `function(*arguments, first, last)`, which computes those of its `rows`.
 
     A function returns nothing, or else 0 for success and 1 for the `fault` that it found.
+
+    A call must touch no byte of a tensor outside its band, not even to read it and drop the value:
+    in a cascade the other rows do not exist, and the tensor's address is where row 0 would be.
     """
 
     function: Any
@@ -51,6 +61,13 @@ class Launch:
     # Inputs of the output's size and type whose bytes the output may take.
     in_place: tuple[Tensor, ...] = ()
     fault: str = ""
+    # For a call that takes its rows in order: how many bytes each output row must start below the
+    # first row of this input that it reads. Without a lead, a call's output is clear of its input.
+    leads: Mapping[Tensor, int] = field(default_factory=dict)
+    cost: Cost | None = None  # if None, the planner guesses from the layer's size
+    # The rows are the input's and come in order. The scratch holds the sums from one call to the
+    # next, and the call that takes the last row writes the whole output.
+    accumulates: bool = False
 
 
 class View(NamedTuple):
@@ -84,8 +101,11 @@ class Shared:
 
 
 class Layer(Generic[OpT]):
-    def __init__(self, node: Node[OpT], shared: Shared) -> None:
+    def __init__(self, node: Node[OpT], shared: Shared, frugal: bool = False) -> None:
+        """A device's kernel is bound twice. If `frugal`, it may give up speed for less scratch,
+        while keeping the same rows, bands and grain."""
         self.node = node
+        self.frugal = frugal
         self.op = node.op
         self.inputs = node.inputs
         self.input = node.input
@@ -126,7 +146,7 @@ class Layer(Generic[OpT]):
         return Address(Block(data), self.element(data.dtype))
 
     def scratch(self, element: str, count: int) -> Address:
-        """Reserves working memory. Its contents do not last from one call to the next."""
+        """Reserves working memory. Only a launch that accumulates finds it as it left it."""
         start = self.scratch_bytes
         alignment = self.target.alignment
         self.scratch_bytes += -(-count * element_bytes(element) // alignment) * alignment

@@ -12,6 +12,7 @@ from runner.kernels.images import (
     image_of,
     pixel_at,
     taps_inside,
+    window_leads,
     window_of,
     window_rows,
 )
@@ -101,4 +102,4 @@ def pool(layer: Layer[Pool]) -> Launch:
         window_of(op),
         image_of(layer, y),
     )
-    return Launch(pool_windows, arguments, *window_rows(layer))
+    return Launch(pool_windows, arguments, *window_rows(layer), leads=window_leads(layer))

@@ -28,6 +28,8 @@ class Step(NamedTuple):
     launch: Launch
     first: int
     last: int
+    # For each tensor that rolls through a window: how many of its bytes have left the window.
+    origins: Mapping[Tensor, int] = {}
 
 
 class Placement(NamedTuple):
@@ -58,8 +60,11 @@ class Plan:
         return max(self.live_bytes, default=self.arena_bytes)
 
     def arena_offset(self, step: Step, address: Address) -> int:
-        """Where an address that is not a constant's points during a step."""
+        """Where an address that is not a constant's points during a step.
+
+        For a rolling tensor this is where its row 0 would be, which may be below the arena.
+        """
         if isinstance(address.owner, Scratch):
             return self.scratch_offsets[step.layer] + address.offset
         assert isinstance(address.owner, Tensor)
-        return self.offsets[address.owner] + address.offset
+        return self.offsets[address.owner] - step.origins.get(address.owner, 0) + address.offset

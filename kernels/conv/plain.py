@@ -17,6 +17,7 @@ from runner.kernels.images import (
     image_of,
     pixel_at,
     taps_inside,
+    window_leads,
     window_of,
     window_rows,
 )
@@ -82,4 +83,4 @@ def conv_plain(layer: Layer[Conv]) -> Launch:
         layer.output.shape[1:],
         plan_epilogue(layer),
     )
-    return Launch(convolve_plainly, arguments, *window_rows(layer))
+    return Launch(convolve_plainly, arguments, *window_rows(layer), leads=window_leads(layer))
