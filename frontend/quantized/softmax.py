@@ -1,6 +1,7 @@
 """Softmax and its logarithm, over the last axis of a quantized tensor."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from runner.frontend.compose.reductions import reduce
 from runner.frontend.errors import require
@@ -15,11 +16,20 @@ from runner.frontend.quantized.encoding import Encoding, scale_of
 _INT16 = np.dtype(np.int16)
 
 
-def softmax(build: Builder, x: Tensor, output: Encoding, beta: float = 1.0) -> Tensor:
-    """The stored results span the output type's range, whatever scale the output declares."""
+def softmax(
+    build: Builder,
+    x: Tensor,
+    output: Encoding,
+    beta: float = 1.0,
+    precision: DTypeLike = np.float32,
+) -> Tensor:
+    """The stored results span the output type's range, whatever scale the output declares.
+
+    `precision` is that in which the engine works out its tables for int16.
+    """
     require(beta > 0, f"softmax has a beta of {beta}")
     if x.dtype == np.int16:
-        return _softmax_16(build, x, output, beta)
+        return _softmax_16(build, x, output, beta, precision)
     differences = term(-np.arange(256, dtype=np.int32))
     exps = build.elementwise(_exp(*_in_q5(differences, beta * scale_of(x))))
     op = QuantizedSoftmax()
@@ -54,11 +64,15 @@ def _exp(x: Term, fits: Term) -> Term:
     return select(fits, gemmlowp.exp_of_negative(x, 5), 0)
 
 
-def _softmax_16(build: Builder, x: Tensor, output: Encoding, beta: float) -> Tensor:
+def _softmax_16(
+    build: Builder, x: Tensor, output: Encoding, beta: float, precision: DTypeLike
+) -> Tensor:
     exp_input = Encoding(_INT16, 10 / 65535, 32767)  # -10 to 0
-    exp_table = tables.interpolation_table(tables.exp, exp_input, 2 / 65535)
+    exp_table = tables.interpolation_table(tables.exp, exp_input, 2 / 65535, precision)
     fraction = Encoding(_INT16, 1 / 65535, -32768)  # 0 to 1
-    reciprocal_table = tables.interpolation_table(lambda v: 1 / (1 + v), fraction, 2 / 65535)
+    reciprocal_table = tables.interpolation_table(
+        lambda v: 1 / (1 + v), fraction, 2 / 65535, precision
+    )
 
     position = rescale(_below_largest(build, x), scale_of(x) * beta / exp_input.scale) + 32767
     exps = build.elementwise(tables.interpolate(exp_table, clip(position, -32768, 32767)), _INT16)

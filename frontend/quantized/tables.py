@@ -3,19 +3,20 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Array, Tensor
 from runner.frontend.graph.terms import Term, lookup, term
 from runner.frontend.quantized.encoding import Encoding, round_away
 
-# From float32 to float32.
+# Its result has the floating-point type of its argument.
 RealFunction = Callable[[Array], Array]
 
 
 def correctly_rounded(function: Callable[[Array], Array]) -> RealFunction:
     """By way of float64, so that tables do not depend on the host's vector library."""
-    return lambda x: function(x.astype(np.float64)).astype(np.float32)
+    return lambda x: function(x.astype(np.float64)).astype(x.dtype)
 
 
 exp = correctly_rounded(np.exp)
@@ -39,13 +40,16 @@ def _byte_table(function: RealFunction, source: Encoding, output: Encoding) -> A
 
 
 @np.errstate(all="ignore")
-def interpolation_table(function: RealFunction, source: Encoding, output_scale: float) -> Array:
+def interpolation_table(
+    function: RealFunction, source: Encoding, output_scale: float, precision: DTypeLike = np.float32
+) -> Array:
     """513 int16 samples over the int16 range, each biased to halve the error at the midpoint."""
-    low, high = (np.array([-32768, 32767], np.float32) - source.zero_point) * source.scale
+    ends = np.array([-32768, 32767], precision)
+    low, high = (ends - source.zero_point) * source.scale
     step = (high - low) / 512
-    points = low + np.arange(513, dtype=np.float32) * step
-    gain = 65536 / (np.float32(output_scale) * 32767 + np.float32(output_scale) * 32768)
-    samples = round_away(function(np.append(points[:-1], high)) * gain).astype(np.float32)
+    points = low + np.arange(513, dtype=precision) * step
+    gain = 65536 / np.ptp(ends * output_scale)
+    samples = round_away(function(np.append(points[:-1], high)) * gain).astype(precision)
     between = round_away((function(points[1:]) * gain + samples[:-1]) / 2)
     middles = round_away(function(points[:-1] + step / 2) * gain)
     samples[:-1] -= np.nan_to_num(round_away((between - middles) / 2), posinf=0, neginf=0)

@@ -75,7 +75,8 @@ def softmax(layer: Layer, x: Tensor) -> Tensor:
     if x.is_float:
         return reductions.softmax(build, x if beta == 1 else build.elementwise(term(x) * beta))
     require(layer.output.dtype.name in QUANTIZED, f"it cannot give {layer.output.dtype}")
-    return quantized.softmax(build, x, layer.encoding, beta)
+    precision = np.float64 if layer.is_litert else np.float32
+    return quantized.softmax(build, x, layer.encoding, beta, precision)
 
 
 @reads("LOG_SOFTMAX", (*FLOAT, "int8", "uint8"))
