@@ -29,14 +29,19 @@ def softmax_rows(
     for row in range(first, last):
         source, destination = x + row * length, y + row * length
         peak = fold_line(simd, largest, source, length)
-        total = splat(simd, 0, peak)
+        total = others = splat(simd, 0, peak)
         for start in range(0, length, simd.lanes):
             power = exp(cast(load_part(simd, source + start, length - start), peak) - peak)
-            total += select(lane_numbers(simd) < length - start, power, 0)
+            power = select(lane_numbers(simd) < length - start, power, 0)
+            total += power
+            others += select(power < 1, power, 0)
             if keeps_powers:
                 store_part(destination + start, power, length - start)
         total = across_lanes(simd, add, total)
         factor = log(total) if is_log else 1 / total
+        if is_log:  # restores what the peak's own 1 rounded away, which may be all of its result
+            lost = across_lanes(simd, add, others) - (total - 1)
+            factor += select(total < 1.5, lost / total, 0)
         for start in range(0, length, simd.lanes):
             if keeps_powers:
                 result = cast(load_part(simd, destination + start, length - start), peak) * factor

@@ -9,7 +9,7 @@ from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.axes import Interpolate
-from runner.frontend.graph.tensor import Tensor, compute_dtype, constant
+from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.graph.terms import Term, apply, term
 
 
@@ -42,19 +42,15 @@ def batch_norm(
     return affine(term(x), factor, build.elementwise(term(bias) - term(mean) * factor))
 
 
-def mean(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    return reduce(build, "mean", x, axes, dtype=compute_dtype(x.dtype))
-
-
 def inverse_rms(build: Builder, x: Term, axes: Sequence[int], epsilon: float) -> Tensor:
     """1 / sqrt(mean(x^2) + epsilon): for a centred x, one over its standard deviation."""
-    power = mean(build, build.elementwise(x * x), axes)
+    power = reduce(build, "mean", build.elementwise(x * x), axes)
     return build.elementwise(1 / apply("sqrt", term(power) + epsilon))
 
 
 def standardize(build: Builder, x: Tensor, axes: Sequence[int], epsilon: float) -> Term:
     """Mean 0 and variance 1 over the axes. With `affine`, this is layer or instance norm."""
-    centred = term(x) - mean(build, x, axes)
+    centred = term(x) - reduce(build, "mean", x, axes)
     return centred * inverse_rms(build, centred, axes, epsilon)
 
 

@@ -3,7 +3,7 @@
 Its positional parameters are the inputs (None where left out) and its keyword defaults are the
 attributes. An attribute that a later opset made an input arrives as that input, a constant. A
 keyword `output_count` receives the number of outputs that the node names. The function returns its
-outputs, as tensors or terms; a float term is stored in the type of the first float input.
+outputs, as tensors or terms.
 """
 
 import inspect

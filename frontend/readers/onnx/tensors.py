@@ -7,7 +7,7 @@ from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
 from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder, check_limits
-from runner.frontend.graph.tensor import Array, Tensor, constant
+from runner.frontend.graph.tensor import Array, Tensor, compute_dtype, constant
 from runner.frontend.graph.terms import Term, term
 from runner.frontend.source import Port
 
@@ -43,7 +43,8 @@ def port(value: ValueInfoProto) -> Port:
 
 
 class TensorLoader:
-    """Decodes stored tensors. External data is mapped, and only from the model's own folder."""
+    """Decodes stored tensors, widening 16-bit floats. External data is mapped, and only from the
+    model's own folder."""
 
     def __init__(self, model: Path) -> None:
         self.folder = model.parent
@@ -58,7 +59,7 @@ class TensorLoader:
             values = self._external(stored, declared) if external else numpy_helper.to_array(stored)
         except ValueError as error:
             raise ModelError(f"the data of tensor {stored.name!r} is damaged: {error}") from error
-        return constant(values, name=stored.name)
+        return constant(values, compute_dtype(values.dtype), name=stored.name)
 
     def _external(self, stored: TensorProto, declared: Tensor) -> Array:
         entries = {entry.key: entry.value for entry in stored.external_data}

@@ -1,12 +1,19 @@
-"""Runs a parsed graph's steps on the builder."""
+"""Runs a parsed graph's steps on the builder.
+
+16-bit floats are widened where they enter and narrowed where they leave, as in ONNX Runtime on a
+CPU. Rounding after every layer would add up to several times the format's own error.
+"""
 
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.op import Op
+from runner.frontend.graph.ops.axes import Interpolate, Softmax
+from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Tensor, compute_dtype
 from runner.frontend.graph.terms import Term
 from runner.frontend.readers.onnx.program import Body, Step
@@ -19,13 +26,17 @@ Scope = ChainMap[str, Value]
 
 
 def translate(body: Body, outputs: Sequence[Port], build: Builder) -> dict[str, Tensor]:
-    values = _run_body(build, body, Scope(dict(build.inputs)))
+    scope = Scope()
+    for name, x in build.inputs.items():
+        with build.layer(name, "Input"):
+            scope[name] = converted(build, x, compute_dtype(x.dtype))
     results = {}
-    for port, value in zip(outputs, values, strict=True):
-        with build.layer(port.name, "DequantizeLinear"):
-            results[port.name] = result = real(build, value)
-        problem = f"output {port.name!r} is declared {port.dtype} but comes out {result.dtype}"
-        require(result.dtype == port.dtype, problem)
+    for port, value in zip(outputs, _run_body(build, body, scope), strict=True):
+        with build.layer(port.name, "Output"):
+            y = real(build, value)
+            fits = y.dtype == compute_dtype(port.dtype)
+            require(fits, f"it is declared {port.dtype} but comes out {y.dtype}")
+            results[port.name] = build.source_tensors[port.name] = converted(build, y, port.dtype)
     return results
 
 
@@ -33,7 +44,10 @@ def _run_body(build: Builder, body: Body, outer: Scope) -> list[Value]:
     scope = outer.new_child(dict(body.constants))
     for step in body.steps:
         with build.layer(step.name, step.op_type):
+            first = len(build.nodes)
             results = _run_step(build, step, scope)
+            if any(map(_loses_precision, build.nodes[first:])):
+                raise UnsupportedError("it is not supported in float64")
             if any(step.outputs[len(results) :]):
                 raise UnsupportedError(f"only {len(results)} of its outputs can be computed")
             for name, value in zip(step.outputs, results, strict=False):
@@ -42,6 +56,11 @@ def _run_body(build: Builder, body: Body, outer: Scope) -> list[Value]:
                 if name and not stored.is_constant:
                     build.source_tensors[name] = real(build, value)
     return [_look_up(scope, name) for name in body.outputs]
+
+
+def _loses_precision(node: Node[Op]) -> bool:
+    """Whether it is in float64, and its kernel in float32."""
+    return isinstance(node.op, Conv | Softmax | Interpolate) and node.output.dtype.name == "float64"
 
 
 def _look_up(scope: Scope, name: str) -> Value:
@@ -61,13 +80,7 @@ def _run_step(build: Builder, step: Step, scope: Scope) -> Sequence[Value]:
     if isinstance(result, Body):
         return _run_body(build, result, scope)
     parts = result if isinstance(result, Sequence) else [result]
-    results = [_stored(build, x, inputs) if isinstance(x, Term) else x for x in parts]
+    results = [converted(build, x, x.dtype) if isinstance(x, Term) else x for x in parts]
     if moved:
         return [replace(moved, integers=x) if x.quantization else x for x in results]
     return results
-
-
-def _stored(build: Builder, result: Term, inputs: Sequence[Any]) -> Tensor:
-    floats = (x.dtype for x in inputs if isinstance(x, Tensor) and x.is_float)
-    dtype = next((dtype for dtype in floats if compute_dtype(dtype) == result.dtype), result.dtype)
-    return converted(build, result, dtype)

@@ -15,6 +15,7 @@ from runner.frontend.readers.onnx.tensors import ELEMENT_TYPES
 # The cases, among those on supported ops and types, that Runner refuses, with what it says.
 REFUSED = {
     "training": "training mode is not supported",
+    "count_include_pad_is_1_ceil_mode_is_True": "engines disagree",
 }
 QUICK = """
     argmax_keepdims_example cumsum_2d_int32 dynamicquantizelinear gathernd_example_int32_batch_dim1

@@ -9,7 +9,7 @@ import numpy as np
 from runner.frontend.compose import activations
 from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.tensor import Tensor, compute_dtype
 from runner.frontend.graph.terms import Operand, Term, apply, maximum, minimum, select, term
 from runner.frontend.readers.onnx.registry import op
 from runner.frontend.readers.onnx.tensors import converted, element_type
@@ -131,14 +131,15 @@ def clip(build: Builder, x: Tensor, min: Tensor | None = None, max: Tensor | Non
 # `saturate` and `round_mode` concern only 8-bit floats, which are refused.
 @op("Cast")
 def cast(build: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "") -> Tensor:
-    return converted(build, x, element_type(to))
+    dtype = element_type(to)
+    return converted(build, term(x).cast(dtype), compute_dtype(dtype))
 
 
 @op("CastLike")
 def cast_like(
     build: Builder, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = ""
-) -> Tensor:
-    return converted(build, x, like.dtype)
+) -> Term:
+    return term(x).cast(like.dtype)
 
 
 @op("LeakyRelu")

@@ -1,8 +1,8 @@
-"""Normalizations. Statistics are float32 for 16-bit floats too, which is `stash_type`'s default."""
+"""Normalizations. Statistics are in float32 or better, whatever `stash_type` allows."""
 
 from functools import partial
 
-from runner.frontend.compose import normalization, shapes
+from runner.frontend.compose import normalization, reductions, shapes
 from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
@@ -76,7 +76,7 @@ def layer_norm(
     stash_type: int = 1,
 ) -> tuple[Term, Tensor, Tensor]:
     axes = range(normalize_axis(axis, x.rank), x.rank)
-    mean = normalization.mean(build, x, axes)
+    mean = reductions.reduce(build, "mean", x, axes)
     inverse = normalization.inverse_rms(build, term(x) - mean, axes, epsilon)
     return normalization.affine((term(x) - mean) * inverse, scale, bias), mean, inverse
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from runner.frontend import limits
 from runner.frontend.compose import pooling, reductions, shapes
-from runner.frontend.errors import require
+from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.axes import ArgReduce, ReduceKind
 from runner.frontend.graph.ops.windows import Sweep
@@ -83,6 +83,10 @@ def average_pool(
     build: Builder, x: Value, *, window: Window, ceil_mode: int = 0, count_include_pad: int = 0
 ) -> Tensor:
     sweeps = window.sweeps(x.shape, window.kernel_shape)
+    if ceil_mode and count_include_pad and any(map(_overhangs_with_gaps, sweeps, x.shape[2:])):
+        raise UnsupportedError(
+            "engines disagree on the divisor of a dilated window that ends past the counted padding"
+        )
     padded = any(sweep.before or sweep.after for sweep in sweeps)
     if not padded and all(s.size == s.reach == n for s, n in zip(sweeps, x.shape[2:], strict=True)):
         return global_average_pool(build, x)
@@ -99,6 +103,10 @@ def average_pool(
         return conv(build, x, weights, window=window, group=channels)
     options = {"ceil_mode": bool(ceil_mode), "count_padding": bool(count_include_pad)}
     return _pool(build, "average", real(build, x), sweeps, **options)
+
+
+def _overhangs_with_gaps(sweep: Sweep, extent: int) -> bool:
+    return sweep.dilation > 1 and pooling.ceiled(sweep, extent).after > sweep.after
 
 
 def _over_image(

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from runner.frontend.compose import activations, shapes
 from runner.frontend.errors import ModelError
 from runner.frontend.graph.builder import Builder
@@ -17,8 +15,6 @@ from runner.frontend.readers.onnx.ops.window import Window
 from runner.frontend.readers.onnx.quantization import Value, real
 from runner.frontend.readers.onnx.registry import op
 from runner.frontend.readers.onnx.tensors import converted
-
-FLOAT32 = np.dtype(np.float32)
 
 
 class _Operands:
@@ -35,11 +31,8 @@ class _Operands:
             raise ModelError(f"its input {position} is missing")
         return tensor
 
-    def scale(self, position: int) -> Tensor:
-        return converted(self.build, self.required(position), FLOAT32)
-
     def value(self, position: int, axis: int = 0) -> Value:
-        x, scale = self.required(position), self.scale(position + 1)
+        x, scale = self.required(position), self.required(position + 1)
         return dequantize_linear(self.build, x, scale, self.optional(position + 2), axis=axis)
 
     def floats(self, position: int) -> Tensor:
@@ -49,14 +42,14 @@ class _Operands:
         """An int32 bias, in units of the first two operands' scales."""
         if (bias := self.optional(position)) is None:
             return None
-        scale = self.build.elementwise(term(self.scale(1)) * self.scale(4))
+        scale = self.build.elementwise(term(self.required(1)) * self.required(4))
         return dequantize_linear(self.build, bias, scale, axis=-1)
 
     def result(self, y: Tensor | Term, position: int, like: int = 0) -> Tensor:
         """y under the scale at `position`, by default in the type of the input `like`."""
         zero_point = self.optional(position + 1) or constant(0, self.required(like).dtype)
-        y = converted(self.build, y, FLOAT32)
-        return quantize_linear(self.build, y, self.scale(position), zero_point)
+        y = converted(self.build, y, y.dtype)
+        return quantize_linear(self.build, y, self.required(position), zero_point)
 
 
 @op("QLinearConv")

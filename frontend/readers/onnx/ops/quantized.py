@@ -9,7 +9,7 @@ from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.windows import Conv
-from runner.frontend.graph.tensor import Quantization, Tensor, constant
+from runner.frontend.graph.tensor import Quantization, Tensor, compute_dtype, constant
 from runner.frontend.graph.terms import apply, maximum, minimum, select, term
 from runner.frontend.readers.onnx.ops import linear as linear_ops
 from runner.frontend.readers.onnx.ops.window import Window
@@ -84,7 +84,7 @@ def dequantize_linear(
     zero_point = zero_point or constant(0, x.dtype)
     fits = x.dtype.kind in "iu" and x.dtype == zero_point.dtype
     require(fits, f"cannot dequantize {x.dtype} with a {zero_point.dtype} zero point")
-    dtype = element_type(output_dtype) if output_dtype else scale.dtype
+    dtype = compute_dtype(element_type(output_dtype)) if output_dtype else scale.dtype
     spread = [_spread(build, p, x, axis, block_size) for p in (scale, zero_point)]
     if block_size or dtype != np.float32 or not _is_plain(scale, zero_point):
         return build.elementwise(dequantized_term(x, *spread), dtype)

@@ -12,11 +12,10 @@ from runner.frontend.compose.activations import Activation
 from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.windows import Conv
-from runner.frontend.graph.tensor import Tensor, compute_dtype, constant
-from runner.frontend.graph.terms import Term, clip, term
+from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.graph.terms import clip, term
 from runner.frontend.readers.onnx import registry
 from runner.frontend.readers.onnx.registry import op
-from runner.frontend.readers.onnx.tensors import converted
 
 REVERSALS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 _NAMES = "Elu HardSigmoid LeakyRelu Relu Sigmoid Softplus Softsign Tanh ThresholdedRelu"
@@ -69,13 +68,13 @@ def _run(
     biases: Tensor | None,
     lengths: Tensor | None,
     *initial: Tensor | None,
-) -> list[Term]:
+) -> list[Tensor]:
     """The outputs of all steps, then each final state."""
     reversals = REVERSALS.get(options.direction, [])
     fits = x.rank == weights.rank == recurrent_weights.rank == 3
     fits = fits and weights.shape[0] == len(reversals)
     require(fits, f"weights {weights.shape} do not fit {x.shape} run {options.direction!r}")
-    time_axis, dtype = int(bool(options.layout)), compute_dtype(x.dtype)
+    time_axis, dtype = int(bool(options.layout)), x.dtype
     zeros = constant(np.zeros((x.shape[1 - time_axis], recurrent_weights.shape[2]), dtype))
     biases = biases or constant(np.zeros((len(reversals), 2 * weights.shape[1]), dtype))
     results = []
@@ -86,11 +85,9 @@ def _run(
         input_bias, recurrent_bias = shapes.split_evenly(build, bias, 0, 2)
         cell, recurrent_bias = make_cell(side, backward, recurrent_bias)
         bias = build.elementwise(term(input_bias) + recurrent_bias)
-        projected = linear.dense(build, Conv(), x, forward, bias, dtype)
+        projected = linear.dense(build, Conv(), x, forward, bias)
         state = [
-            converted(build, shapes.index_axis(build, given, time_axis, side), dtype)
-            if given
-            else zeros
+            shapes.index_axis(build, given, time_axis, side) if given else zeros
             for given in initial
         ]
         require(all(s.shape == zeros.shape for s in state), "an initial state has the wrong shape")
@@ -99,9 +96,7 @@ def _run(
         )
         results.append((outputs, *final))
     axes = [time_axis + 1, *[time_axis] * len(initial)]
-    return [
-        term(shapes.stack(build, parts, axis)) for axis, *parts in zip(axes, *results, strict=True)
-    ]
+    return [shapes.stack(build, parts, axis) for axis, *parts in zip(axes, *results, strict=True)]
 
 
 @op("RNN")
@@ -115,7 +110,7 @@ def rnn(
     hidden: Tensor | None = None,
     *,
     options: Recurrence,
-) -> list[Term]:
+) -> list[Tensor]:
     def make_cell(side: int, weights: Tensor, bias: Tensor) -> tuple[recurrent.Cell, Tensor]:
         (activation,) = options.functions(build, ["Tanh"], side)
         return recurrent.Rnn(build, weights, options.clipped(activation)), bias
@@ -135,7 +130,7 @@ def gru(
     *,
     options: Recurrence,
     linear_before_reset: int = 0,
-) -> list[Term]:
+) -> list[Tensor]:
     def make_cell(side: int, weights: Tensor, bias: Tensor) -> tuple[recurrent.Cell, Tensor]:
         gate, candidate = map(options.clipped, options.functions(build, ["Sigmoid", "Tanh"], side))
         width = weights.shape[1]
@@ -169,7 +164,7 @@ def lstm(
     *,
     options: Recurrence,
     input_forget: int = 0,
-) -> list[Term]:
+) -> list[Tensor]:
     def make_cell(side: int, weights: Tensor, bias: Tensor) -> tuple[recurrent.Cell, Tensor]:
         gate, candidate, output = options.functions(build, ["Sigmoid", "Tanh", "Tanh"], side)
         parts = shapes.split_evenly(build, shapes.index(build, p, [side]), 0, 3) if p else []

@@ -10,7 +10,7 @@ from runner.frontend.compose import reductions, shapes
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.axes import ArgReduce, ReduceKind
-from runner.frontend.graph.tensor import Tensor, compute_dtype
+from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import Operand, Term, apply, clip, term
 from runner.frontend.readers.onnx.ops.moves import flatten
 from runner.frontend.readers.onnx.registry import op
@@ -48,7 +48,7 @@ def over_axes(build: Builder, axes: Sequence[int], kind: ReduceKind, operand: Op
     x = term(operand).tensor or build.elementwise(term(operand))
     if not axes:
         return term(x)
-    return term(reductions.reduce(build, kind, x, axes, dtype=compute_dtype(x.dtype)))
+    return term(reductions.reduce(build, kind, x, axes))
 
 
 def _reduce(

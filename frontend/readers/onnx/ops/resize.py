@@ -8,7 +8,7 @@ from runner.frontend.compose import resize
 from runner.frontend.errors import ModelError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
-from runner.frontend.graph.tensor import Array, Tensor, compute_dtype
+from runner.frontend.graph.tensor import Array, Tensor
 from runner.frontend.graph.terms import apply, select, term
 from runner.frontend.readers.onnx.registry import op
 from runner.frontend.readers.onnx.tensors import converted
@@ -50,7 +50,7 @@ def resize_axes(
     extents = np.array([x.shape[axis] for axis in listed], np.float32)
     factors, counts = _target(build, extents, scales, sizes, keep_aspect_ratio_policy)
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    y = x if mode == "nearest" else converted(build, x, _filter_dtype(x))
+    y = x if mode == "nearest" or x.is_float else converted(build, x, np.dtype(np.float32))
     outside = np.zeros((1,) * x.rank, bool)
     for position, (axis, scale, count) in enumerate(zip(listed, factors, counts, strict=True)):
         extent = x.shape[axis]
@@ -80,10 +80,6 @@ def resize_axes(
     result = term(y) if y.is_float == x.is_float else apply("round_even", y)
     result = select(outside, extrapolation_value, result) if outside.any() else result
     return converted(build, result, x.dtype)
-
-
-def _filter_dtype(x: Tensor) -> np.dtype:
-    return compute_dtype(x.dtype) if x.is_float else np.dtype(np.float32)
 
 
 def _target(
