@@ -1,6 +1,7 @@
 """ONNX's own node tests, through `runner.backend`: each one passes or is refused by name."""
 
 import functools
+import re
 import warnings
 
 import numpy as np
@@ -14,6 +15,8 @@ from runner.frontend.readers.onnx.tensors import ELEMENT_TYPES
 
 # The cases, among those on supported ops and types, that Runner refuses, with what it says.
 REFUSED = {
+    "logsoftmax_(small.*64|tied_maxima)": "not supported in float64",
+    "reduce_log_sum_exp_.*keepdims": "not defined for float64",
     "training": "training mode is not supported",
     "count_include_pad_is_1_ceil_mode_is_True": "engines disagree",
 }
@@ -47,7 +50,7 @@ def as_array(value):
 
 def check(name):
     case = cases()[name]
-    refusal = next((message for part, message in REFUSED.items() if part in name), None)
+    refusal = next((message for part, message in REFUSED.items() if re.search(part, name)), None)
     for inputs, outputs in case.data_sets:
         arrays = list(map(as_array, inputs))
         if refusal:

@@ -93,14 +93,14 @@ def modulo(build: Builder, a: Tensor, b: Tensor, *, fmod: int = 0) -> Term:
 
 @op("Pow")
 def power(build: Builder, base: Tensor, exponent: Tensor) -> Term:
-    x = term(base)
-    if exponent.is_constant and exponent.size == 1 and exponent.rank <= base.rank:
-        count = exponent.values.item()
-        if count in (1, 2, 3):
-            return reduce(Term.__mul__, [x] * int(count))
-    if exponent.is_float and not base.is_float:
-        return apply("power", x.cast(np.float64), term(exponent).cast(np.float64)).cast(x.dtype)
-    return apply("power", x, term(exponent).cast(x.dtype))
+    if base.dtype == np.float64:
+        raise UnsupportedError("it is not supported in float64")
+    result = apply("power", base, term(exponent).cast(base.dtype))
+    if base.is_float or not exponent.is_float:
+        return result
+    # A float power may fall just short of a whole result, so only fractional exponents take it.
+    rough = apply("power", term(base).cast(exponent.dtype), exponent).cast(base.dtype)
+    return select(apply("equal", apply("floor", exponent), exponent), result, rough)
 
 
 @op("IsInf")
