@@ -15,6 +15,7 @@ from runner.frontend.rewrites import (
     epilogues,
     finishing,
     moves,
+    prologues,
     steps,
     transposes,
 )
@@ -24,13 +25,14 @@ from runner.frontend.rewrites.driver import apply_rules
 from runner.frontend.rewrites.duplicates import merge_duplicates
 from runner.frontend.rewrites.rule import Rule, rules_in
 from runner.frontend.rewrites.tables import tabulate
+from runner.frontend.rewrites.vanishing_weights import flush_vanishing_weights
 
 # A stage is one sweep with a set of rules, or a function that needs to see the whole graph.
 Stage = tuple[Rule, ...] | Callable[[Graph, Evaluate, Counter[str]], Graph]
 
 # Of a sweep's rules the first that applies is taken. Looking into steps costs most, so it is last.
 _FUSION = (
-    *rules_in(moves, borders, convolutions, epilogues, chains),
+    *rules_in(moves, borders, convolutions, prologues, epilogues, chains),
     transposes.sink_transpose_through_elementwise,
 )
 _STAGES: tuple[Stage, ...] = (
@@ -40,6 +42,7 @@ _STAGES: tuple[Stage, ...] = (
     tabulate,
     _FUSION + rules_in(embeddings, finishing, steps),
     fold_constants,
+    flush_vanishing_weights,
     fold_constant_channels,
 )
 

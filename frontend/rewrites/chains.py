@@ -11,6 +11,7 @@ from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import unflatten
 from runner.frontend.rewrites.axes import reshaped_operand
 from runner.frontend.rewrites.expressions import (
+    applied_to,
     computed,
     is_byte,
     is_clamp,
@@ -62,7 +63,7 @@ def move_ahead_of_reshape(site: Site[Elementwise]) -> Tensor | None:
     """An expression takes the shape of the op that it may fuse with, or move ahead of."""
     shape = site.output.shape
     sources = [site.behind_reshape(x) for x in site.inputs if x.shape == shape]
-    if all(x.shape == shape and x in site.inputs for x in sources):
+    if all(x in site.inputs for x in sources):
         return None
     kinds = (Conv, Pool, Elementwise, Transpose)
     target = next((x for kind in kinds for x in sources if site.sole_producer(x, kind)), None)
@@ -105,10 +106,4 @@ def move_ahead_of_copies(site: Site[Elementwise]) -> Tensor | None:
     if x is None or move is None or not _vanishes_at(site, x, MAX_MOVES_PASSED):
         return None
     node, parts = move
-    mapped = [
-        site.build.reshape(
-            site.add(site.op, *(part if y is x else y for y in site.inputs)), part.shape
-        )
-        for part in parts
-    ]
-    return site.add(node.op, *mapped, *node.inputs[len(parts) :])
+    return site.add(node.op, *(applied_to(site, y) for y in parts), *node.inputs[len(parts) :])

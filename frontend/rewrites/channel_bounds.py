@@ -11,7 +11,7 @@ from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.ops.moves import Reshape
 from runner.frontend.graph.ops.windows import Conv, Pool
 from runner.frontend.graph.tensor import Array, Tensor, value_range
-from runner.frontend.rewrites.convolutions import is_padded
+from runner.frontend.rewrites.conv_traits import has_constant_filters, is_padded
 
 # Stands for infinity, so that a zero weight times it is zero.
 _HUGE = 1e39
@@ -28,10 +28,6 @@ class Bounds(NamedTuple):
 
     def clipped(self, low: float, high: float) -> "Bounds":
         return Bounds(self.low.clip(low, high), self.high.clip(low, high))
-
-
-def has_constant_filters(node: Node[Any]) -> bool:
-    return isinstance(node.op, Conv) and node.inputs[1].is_constant and node.inputs[2].is_constant
 
 
 def keeps_channels(node: Node[Any]) -> bool:
@@ -65,9 +61,9 @@ def centered_weights(conv: Node[Conv]) -> Array:
 def as_convolved(conv: Node[Conv], stored: Bounds) -> Bounds:
     """The bounds of what the weights multiply: the input less its zero point, and any padding."""
     low, high = (bound - conv.input.zero_point for bound in stored)
-    return (
-        Bounds(np.minimum(low, 0), np.maximum(high, 0)) if is_padded(conv.op) else Bounds(low, high)
-    )
+    if is_padded(conv.op):
+        return Bounds(np.minimum(low, 0), np.maximum(high, 0))
+    return Bounds(low, high)
 
 
 def _convolved(conv: Node[Conv], stored: Bounds) -> Bounds:

@@ -21,9 +21,9 @@ from runner.frontend.rewrites.channel_bounds import (
     as_convolved,
     centered_weights,
     channel_bounds,
-    has_constant_filters,
     keeps_channels,
 )
+from runner.frontend.rewrites.conv_traits import has_constant_filters
 
 # A channel count stays a multiple of this, or of its largest divisor that it was a multiple of.
 CHANNEL_MULTIPLE = 16

@@ -7,14 +7,11 @@ import numpy as np
 from runner.frontend.compose import linear
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import Gather, Interpolate, MatMul
-from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Pad, Transpose
-from runner.frontend.graph.ops.windows import Clamp, Conv, Pool, Sweep
-from runner.frontend.graph.tensor import Array, Tensor, constant
-from runner.frontend.graph.terms import unflatten
+from runner.frontend.graph.ops.windows import Clamp, Conv, Sweep
+from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.rewrites.axes import Shuffle
-from runner.frontend.rewrites.epilogues import is_linear
-from runner.frontend.rewrites.expressions import computed, per_channel
+from runner.frontend.rewrites.conv_traits import is_linear, is_padded, is_pointwise
 from runner.frontend.rewrites.rule import Site, rewrite
 
 
@@ -33,18 +30,16 @@ def absorb_pad(conv: Site[Conv]) -> Tensor | None:
     pad = conv.producer(conv.input, Pad)
     if pad is None or pad.op.fill != conv.input.zero_point or not pad.input.size:
         return None
-    batch, rows, columns, channels = pad.op.amounts
+    batch, above_below, left_right, channels = pad.op.amounts
     if any(batch + channels):
         return None
-    op = replace(
-        conv.op, rows=_padded(conv.op.rows, *rows), columns=_padded(conv.op.columns, *columns)
-    )
+    rows, columns = _padded(conv.op.rows, above_below), _padded(conv.op.columns, left_right)
     x = conv.view(pad.input, replace(conv.input, shape=pad.input.shape))
-    return conv.add(op, x, *conv.inputs[1:])
+    return conv.add(replace(conv.op, rows=rows, columns=columns), x, *conv.inputs[1:])
 
 
-def _padded(sweep: Sweep, before: int, after: int) -> Sweep:
-    return replace(sweep, before=sweep.before + before, after=sweep.after + after)
+def _padded(sweep: Sweep, added: tuple[int, int]) -> Sweep:
+    return replace(sweep, before=sweep.before + added[0], after=sweep.after + added[1])
 
 
 @rewrite(Conv)
@@ -53,12 +48,8 @@ def absorb_channel_order(conv: Site[Conv]) -> Tensor | None:
     for a dense layer does, is done to the weights."""
     x, weights = conv.inputs[:2]
     transpose = conv.producer(conv.behind_reshape(x), Transpose)
-    if (
-        transpose is None
-        or conv.op.groups > 1
-        or not weights.is_constant
-        or conv.is_shared(weights)
-    ):
+    is_editable = weights.is_constant and not conv.is_shared(weights)
+    if transpose is None or conv.op.groups > 1 or not is_editable:
         return None
     shuffle = Shuffle.of(transpose, x.shape)
     pixels = shuffle.factors_in(range(3)) if shuffle else []
@@ -92,7 +83,7 @@ def _trimmed(sweep: Sweep, extent: int) -> tuple[Sweep, slice]:
     if first > last:
         return sweep, slice(None)
     cut_before, cut_after = first * sweep.dilation, (sweep.size - 1 - last) * sweep.dilation
-    trimmed = replace(_padded(sweep, -cut_before, -cut_after), size=last + 1 - first)
+    trimmed = replace(_padded(sweep, (-cut_before, -cut_after)), size=last + 1 - first)
     return trimmed, slice(first, last + 1)
 
 
@@ -103,7 +94,7 @@ def merge_linear_convolutions(second: Site[Conv]) -> Tensor | None:
     if first is None or not (is_linear(first) and is_linear(second)) or len(first.inputs) > 3:
         return None
     _, mixing, bias, *residual = second.inputs
-    if not _is_pointwise(second.op) or second.input in residual:
+    if not is_pointwise(second.op) or second.input in residual:
         return None
     if first.op.groups > 1 or first.op.clamp != Clamp():
         return None
@@ -123,7 +114,7 @@ def convolve_before_upsampling(conv: Site[Conv]) -> Tensor | None:
     x, weights, bias, *residual = conv.inputs
     resize: Node[Gather | Interpolate] | None
     resize = conv.sole_producer(x, Gather) or conv.sole_producer(x, Interpolate)
-    if resize is None or residual or not _is_pointwise(conv.op) or x in (weights, bias):
+    if resize is None or residual or not is_pointwise(conv.op) or x in (weights, bias):
         return None
     small, *tables = resize.inputs
     if small.rank != 4 or resize.op.axis == 3 or not conv.output.nbytes <= x.nbytes > small.nbytes:
@@ -134,46 +125,3 @@ def convolve_before_upsampling(conv: Site[Conv]) -> Tensor | None:
             return None
     source = conv.view(small, replace(x, shape=small.shape))
     return conv.add(resize.op, conv.add(conv.op, source, weights, bias), *tables)
-
-
-def _is_pointwise(op: Conv) -> bool:
-    return op.rows == op.columns == Sweep() and op.groups == 1
-
-
-def _per_weight(values: Array, conv: Site[Conv]) -> Array:
-    """A value per input channel, placed beside each weight that reads the channel."""
-    filters, groups = conv.output.shape[3], conv.op.groups
-    return values.reshape(groups, 1, 1, -1).repeat(filters // groups, axis=0)
-
-
-@rewrite(Conv)
-def fold_input_scale_and_shift(conv: Site[Conv]) -> Tensor | None:
-    """Takes the last step off the expression before. Padding is not shifted, so a shift stays."""
-    node = conv.sole_producer(conv.input, Elementwise)
-    x, weights, bias, *residual = conv.inputs
-    if node is None or not node.op.steps or not is_linear(conv) or x in residual:
-        return None
-    result = unflatten(node.op, node.inputs)
-    if result.function not in ("multiply", "divide", "add", "subtract") or conv.is_shared(weights):
-        return None
-    rest, operand = result.operands
-    if result.function in ("multiply", "add") and rest.tensor and rest.tensor.is_constant:
-        rest, operand = operand, rest
-    values = per_channel(operand.tensor, x.shape[3]) if operand.tensor else None
-    if values is None:
-        return None
-    if result.function in ("add", "subtract"):
-        if is_padded(conv.op):
-            return None
-        shift = _per_weight(values if result.function == "add" else -values, conv)
-        bias = constant(bias.values + (weights.values * shift).sum(axis=(1, 2, 3)))
-    elif result.function == "multiply" or values.all():
-        scale = values if result.function == "multiply" else 1 / values
-        weights = constant(weights.values * _per_weight(scale, conv))
-    else:
-        return None
-    return conv.add(conv.op, conv.view(computed(conv, rest, x), x), weights, bias, *residual)
-
-
-def is_padded(op: Conv | Pool) -> bool:
-    return any(sweep.before or sweep.after for sweep in (op.rows, op.columns))

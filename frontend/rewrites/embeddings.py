@@ -7,8 +7,8 @@ from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.graph.terms import select, term
-from runner.frontend.rewrites.epilogues import is_linear
-from runner.frontend.rewrites.expressions import only_input
+from runner.frontend.rewrites.conv_traits import is_linear
+from runner.frontend.rewrites.expressions import applied_to, only_input
 from runner.frontend.rewrites.rule import Site, rewrite
 
 
@@ -50,5 +50,4 @@ def move_into_gathered_table(site: Site[Elementwise]) -> Tensor | None:
     table, indices = gather.inputs
     if table.size > site.output.size:
         return None
-    mapped = site.add(site.op, *(table if y is x else y for y in site.inputs))
-    return site.add(gather.op, site.build.reshape(mapped, table.shape), indices)
+    return site.add(gather.op, applied_to(site, table), indices)

@@ -17,6 +17,7 @@ from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.windows import Clamp, Conv, Pool, Rescale
 from runner.frontend.graph.tensor import Array, Tensor, constant, value_range
 from runner.frontend.graph.terms import unflatten
+from runner.frontend.rewrites.conv_traits import dequantizes, is_linear
 from runner.frontend.rewrites.expressions import (
     computed,
     is_byte,
@@ -58,21 +59,9 @@ def _first_steps(site: Site[Elementwise], kind: type[Op], *functions: str) -> It
             yield _FirstStep(producer, function, site.inputs[other], count + number)
 
 
-def is_linear(conv: Node[Conv] | Site[Conv]) -> bool:
-    """Whether this is a float convolution whose weights and bias can be recomputed."""
-    x, weights, bias = conv.inputs[:3]
-    return x.is_float and weights.is_constant and bias.is_constant
-
-
-def _dequantizes(conv: Node[Conv]) -> bool:
-    """Whether this convolves integers and gives floats, by constant factors and a constant bias."""
-    is_constant = conv.inputs[1].is_constant and conv.inputs[2].is_constant
-    return conv.op.rescale is not None and conv.output.is_float and is_constant
-
-
 def _affine_steps(site: Site[Elementwise], *functions: str) -> Iterator[tuple[_FirstStep, Array]]:
     for step in _first_steps(site, Conv, *functions):
-        if is_linear(step.producer) or _dequantizes(step.producer):
+        if is_linear(step.producer) or dequantizes(step.producer):
             values = per_channel(step.operand, step.producer.output.shape[3])
             if values is not None:
                 yield step, values
@@ -160,7 +149,7 @@ def fuse_quantization(site: Site[Elementwise]) -> Tensor | None:
     """A convolution that dequantizes can round to 8 bits itself, once the scale is folded in."""
     x = only_input(site) if is_byte(site.output) else None
     conv = site.sole_producer(x, Conv) if x else None
-    if conv is None or not _dequantizes(conv):
+    if conv is None or not dequantizes(conv):
         return None
     step, after_rounding = unflatten(site.op, site.inputs), []
     if step.function != "cast":

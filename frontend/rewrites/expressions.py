@@ -62,6 +62,12 @@ def per_channel(x: Tensor, channels: int) -> Array | None:
     return values.repeat(channels // x.size) if np.isfinite(values).all() else None
 
 
+def operand_orders(step: Term) -> list[tuple[Term, ...]]:
+    """The operands as they are, and swapped if that gives the same result."""
+    commutes = step.function in ("add", "multiply", "minimum", "maximum")
+    return [step.operands, step.operands[::-1]] if commutes else [step.operands]
+
+
 def edited(node: Expression, edit: Callable[[int, Term], Term]) -> Term:
     """The expression, after passing each of its values, with its number, through `edit`."""
     values = [edit(number, term(x)) for number, x in enumerate(node.inputs)]
@@ -84,3 +90,10 @@ def computed(site: Site[Any], result: Term, like: Tensor | None = None) -> Tenso
         op, inputs = flatten(result)
         x = site.add(op, *inputs, like=like)
     return x if x.size == like.size else shapes.broadcast(site.build, x, like.shape)
+
+
+def applied_to(site: Site[Elementwise], other: Tensor) -> Tensor:
+    """Adds the site's expression, with another tensor as its only input."""
+    x = only_input(site)
+    result = site.add(site.op, *(other if y is x else y for y in site.inputs))
+    return site.build.reshape(result, other.shape)

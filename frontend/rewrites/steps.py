@@ -9,11 +9,16 @@ from runner.frontend.graph.ops.elementwise import FUNCTIONS, Elementwise
 from runner.frontend.graph.ops.moves import Broadcast
 from runner.frontend.graph.tensor import Tensor, compute_dtype, value_range
 from runner.frontend.graph.terms import Term, apply, flatten, term
-from runner.frontend.rewrites.expressions import computed, edited, scalar, substituted
+from runner.frontend.rewrites.expressions import (
+    computed,
+    edited,
+    operand_orders,
+    scalar,
+    substituted,
+)
 from runner.frontend.rewrites.rule import Rule, Site, rewrite
 
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1, "power": 1}
-_COMMUTATIVE = ("add", "multiply", "minimum", "maximum")
 
 
 def rewrite_steps(*functions: str) -> Callable[[Callable[[Term], Term | None]], Rule]:
@@ -38,12 +43,6 @@ def rewrite_steps(*functions: str) -> Callable[[Callable[[Term], Term | None]], 
         return Rule(simplify.__name__, (Elementwise,), replace)
 
     return as_rule
-
-
-def _operand_orders(step: Term) -> list[tuple[Term, ...]]:
-    return (
-        [step.operands, step.operands[::-1]] if step.function in _COMMUTATIVE else [step.operands]
-    )
 
 
 @rewrite(Elementwise)
@@ -77,7 +76,7 @@ def remove_neutral_steps(step: Term) -> Term | None:
     """x + 0, x * 1, max(x, -inf) and the like."""
     low, high = value_range(step.dtype)
     neutral = {**_NEUTRAL, "minimum": high, "maximum": low}[step.function]
-    return next((x for x, other in _operand_orders(step) if scalar(other.tensor) == neutral), None)
+    return next((x for x, other in operand_orders(step) if scalar(other.tensor) == neutral), None)
 
 
 @rewrite_steps("multiply")
@@ -107,10 +106,10 @@ def remove_idle_casts(step: Term) -> Term | None:
 @rewrite_steps("maximum")
 def maximum_to_leaky_relu(step: Term) -> Term | None:
     """max(x, a * x) is a leaky ReLU for 0 <= a <= 1, and |x| for a = -1."""
-    for x, scaled in _operand_orders(step):
+    for x, scaled in operand_orders(step):
         if scaled.function != "multiply" or step.dtype.kind != "f":
             continue
-        for same, factor in _operand_orders(scaled):
+        for same, factor in operand_orders(scaled):
             slope = scalar(factor.tensor) if same is x else None
             if slope == -1:
                 return abs(x)

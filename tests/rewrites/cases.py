@@ -254,13 +254,13 @@ def projection_after_convolution(build):
     return build.conv(build.conv(build.input(*IMAGE), 8, 3, 1), clamp=Clamp(0))
 
 
-@case("fold_input_scale_and_shift", "Conv")
+@case("fold_input_shift", "Conv")
 def normalized_input(build):
     x = (term(build.input(*IMAGE)) - build.random(4)) / 3
     return build.conv(build.elementwise(x), size=3, groups=2)
 
 
-@case("fold_input_scale_and_shift", "Elementwise Conv")
+@case("fold_input_scale", "Elementwise Conv")
 def shift_stays_before_padding(build):
     x = (term(build.input(*IMAGE)) + 1) * build.random(4)
     return build.conv(build.elementwise(x), size=3, pad=1)
@@ -414,3 +414,10 @@ def pruned_integer_filters(build):
 @case("fold_constant_channels", "Conv Conv Conv")
 def pruned_float_filters(build):
     return pruned(build, build.input(*IMAGE), depthwise_pad=0)
+
+
+@case("flush_vanishing_weights", "Conv Conv")
+def decayed_filters(build):
+    weights = build.random(32, 1, 1, 4)
+    weights[10:] *= 1e-30
+    return build.conv(build.conv(build.input(*IMAGE), 32, weights=weights, clamp=Clamp(0)))

@@ -27,6 +27,7 @@ LEFT_ALONE = {
     "residual of a depthwise": lambda b: term(b.conv(image(b), groups=4)) + image(b),
     "integer scale": lambda b: term(b.conv(b.quantized_input(1, 4, 4, 4))) * np.ones(4, np.int8),
     "shift before padding": lambda b: b.conv(b.elementwise(term(image(b)) + 1), size=3, pad=1),
+    "shift that would cancel": lambda b: b.conv(b.elementwise(term(image(b)) - 1e6)),
     "padded channels": lambda b: b.conv(shapes.pad(b, image(b), [(0, 0)] * 3 + [(0, 2)])),
     "bottleneck": lambda b: b.conv(b.conv(b.input(1, 4, 4, 16), 2), 16),
     "slope over one": lambda b: maximum(x := term(image(b)), x * 1.5),
@@ -52,3 +53,13 @@ def test_costly_work_with_two_readers_is_done_once():
     shared = term(build.elementwise(activations.tanh(image(build))))
     outputs = build.elementwise(shared + 1), build.elementwise(shared * 3)
     assert not rewritten(build.graph(*outputs)).fired
+
+
+def test_tiny_weights_stay_if_a_later_layer_makes_up_for_them():
+    build = Sketch()
+    scales = np.repeat([1, 1e-30], 16)
+    weights = build.random(32, 1, 1, 4) * scales[:, None, None, None]
+    y = build.conv(image(build), 32, weights=weights, bias=np.zeros(32), clamp=Clamp(0))
+    assert not rewritten(
+        build.graph(build.conv(y, weights=build.random(4, 1, 1, 32) / scales))
+    ).fired

@@ -1,0 +1,29 @@
+"""What the rules ask about a convolution."""
+
+from typing import Any
+
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
+from runner.frontend.rewrites.rule import Site
+
+
+def has_constant_filters(node: Node[Any] | Site[Any]) -> bool:
+    return isinstance(node.op, Conv) and node.inputs[1].is_constant and node.inputs[2].is_constant
+
+
+def is_linear(conv: Node[Conv] | Site[Conv]) -> bool:
+    """Whether this is a float convolution whose weights and bias can be recomputed."""
+    return conv.input.is_float and has_constant_filters(conv)
+
+
+def dequantizes(conv: Node[Conv]) -> bool:
+    """Whether this convolves integers and gives floats, by constant factors and a constant bias."""
+    return conv.op.rescale is not None and conv.output.is_float and has_constant_filters(conv)
+
+
+def is_pointwise(op: Conv) -> bool:
+    return op.rows == op.columns == Sweep() and op.groups == 1
+
+
+def is_padded(op: Conv | Pool) -> bool:
+    return any(sweep.before or sweep.after for sweep in (op.rows, op.columns))
