@@ -33,6 +33,10 @@ def summarize(layer: BoundLayer, live_bytes: int) -> LayerSummary:
     return LayerSummary(node.name, ops, layer.kernel, node.output.shape, node.macs, live_bytes)
 
 
+def slots_of(plan: Plan, tensors: Iterable[tuple[str, Tensor]]) -> list[Slot]:
+    return [Slot(name, plan.offsets[x], x.shape, x.dtype.name) for name, x in tensors]
+
+
 def assemble(plan: Plan, threads: int | None = 1) -> Program:
     """A device's plan is compiled for the host too: its kernels and offsets, this CPU's code.
 
@@ -75,9 +79,6 @@ def assemble(plan: Plan, threads: int | None = 1) -> Program:
     executor = symbol_of(Routine.of(execute, (Address(Scratch(), "int64"),)))
     objects = compiled_routines({name: routine for routine, name in symbols.items()}, target)
 
-    def slots(tensors: Iterable[tuple[str, Tensor]]) -> list[Slot]:
-        return [Slot(name, plan.offsets[x], x.shape, x.dtype.name) for name, x in tensors]
-
     graph = plan.graph
     # Threads cannot share the plan's scratch, so each has its own at the end of the arena.
     scratch_bytes = max(layer.scratch_bytes for layer in plan.layers) if threads > 1 else 0
@@ -88,9 +89,9 @@ def assemble(plan: Plan, threads: int | None = 1) -> Program:
         threads=threads,
         scratch_bytes=scratch_bytes,
         cycles=1 + int(sum(estimated_cycles(layer, plan.target.lanes) for layer in plan.layers)),
-        inputs=slots(graph.inputs.items()),
-        outputs=slots(graph.outputs.items()),
-        states=slots((state.current.name, state.current) for state in graph.states),
+        inputs=slots_of(plan, graph.inputs.items()),
+        outputs=slots_of(plan, graph.outputs.items()),
+        states=slots_of(plan, ((state.current.name, state.current) for state in graph.states)),
         layers=list(map(summarize, plan.layers, plan.live_bytes)),
         calls=calls,
         executor=executor,

@@ -91,9 +91,7 @@ class Program:
             for number, size in enumerate(header[name]):
                 header[name][number] = np.frombuffer(data, np.uint8, size, position)
                 position += size
-        for name, record in _RECORDS.items():
-            rows = ([tuple(x) if isinstance(x, list) else x for x in row] for row in header[name])
-            header[name] = [record(*row) for row in rows]
+        header |= records_from_json(header, _RECORDS)
         header["constants"] = packed_together(header["constants"])
         return cls(**header)
 
@@ -106,6 +104,14 @@ _RECORDS: dict[str, Any] = {
     "layers": LayerSummary,
     "calls": Call,
 }
+
+
+def records_from_json(header: dict[str, Any], records: dict[str, Any]) -> dict[str, Any]:
+    """The named lists of NamedTuples, which JSON had made into lists of lists."""
+    return {
+        name: [record(*(tuple(x) if isinstance(x, list) else x for x in row)) for row in header[name]]
+        for name, record in records.items()
+    }
 
 
 def as_bytes(array: Array) -> Array:

@@ -1,29 +1,40 @@
 """The function around a kernel that makes it a routine. Workers run this without loading Numba."""
 
+from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
-from runner.kernels.simd.ir import I64
+from runner.kernels.simd.ir import I64, Value
 from runner.kernels.targets import Target
 from runner.scheduler.native import linking
 
 ADDRESS, INTEGER = "address", "integer"
 
 
+def kernel_arguments(specialised: tuple[Any, ...], next_word: Callable[[str], Value]) -> list[Value]:
+    """A routine's leaves as IR. `next_word` gives each ADDRESS or INTEGER in turn."""
+
+    def argument(leaf: Any) -> Value:
+        if leaf in (ADDRESS, INTEGER):
+            return next_word(leaf)
+        scalar = np.frombuffer(leaf[1], leaf[0])[0] if isinstance(leaf, tuple) else leaf
+        return linking.constant_argument(scalar)
+
+    return list(map(argument, specialised))
+
+
 def glue_for(name: str, specialised: tuple[Any, ...], kernel: str) -> ir.Module:
     build = linking.new_function(ir.Module(), name, I64, I64.as_pointer())
-    arguments, used = [], 0
-    for leaf in specialised:
-        if leaf in (ADDRESS, INTEGER):
-            word = build.load(build.gep(build.function.args[0], [I64(used)]))
-            arguments.append(build.inttoptr(word, linking.POINTER) if leaf == ADDRESS else word)
-            used += 1
-        else:
-            scalar = np.frombuffer(leaf[1], leaf[0])[0] if isinstance(leaf, tuple) else leaf
-            arguments.append(linking.constant_argument(scalar))
-    build.ret(linking.call_kernel(build, kernel, arguments))
+    positions = count()
+
+    def next_word(kind: str) -> Value:
+        word = build.load(build.gep(build.function.args[0], [I64(next(positions))]))
+        return build.inttoptr(word, linking.POINTER) if kind == ADDRESS else word
+
+    build.ret(linking.call_kernel(build, kernel, kernel_arguments(specialised, next_word)))
     return build.module
 
 

@@ -1,0 +1,100 @@
+"""Runs firmware on an emulated part, as a user's program would call it, and measures it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.frontend.errors import InputError, RunnerError
+from runner.frontend.graph.tensor import Array
+from runner.kernels.devices import DEVICES, Device
+from runner.mcu.cycles import Cost
+from runner.mcu.elf import ObjectFile
+from runner.mcu.image import Entries, Firmware
+from runner.mcu.machines import Machine, Trap, qemu
+from runner.mcu.machines.unicorn import UnicornMachine
+from runner.scheduler.program import named_dtype
+
+_PAINT = b"\xa5"
+
+
+class FirmwareError(RunnerError):
+    """Firmware strayed from its memory, or gave other outputs than the host."""
+
+
+class Measurement(NamedTuple):
+    outputs: list[Array]
+    layers: list[Cost]
+    stack_bytes: int
+
+
+def can_emulate(device: Device) -> bool:
+    return bool(device.unicorn_cpu) or qemu.is_installed()
+
+
+class Emulator:
+    """Close it after use."""
+
+    def __init__(self, firmware: Firmware) -> None:
+        self.firmware = firmware
+        device = DEVICES[firmware.target]
+        make = UnicornMachine if device.unicorn_cpu else qemu.QemuMachine
+        self._machine: Machine = make(device, ObjectFile(firmware.code), firmware.arena_bytes)
+        self._arena = self._machine.memory.arena.start
+        symbols = (self._machine.symbols[name] for name in Entries.named(firmware.name))
+        self._reset, _, self._try_run, self._step = symbols
+        # Real RAM does not start as zeros, so nothing may count on that.
+        self._machine.write(self._arena, _PAINT * firmware.arena_bytes)
+        self.reset()
+
+    def close(self) -> None:
+        self._machine.close()
+
+    def reset(self) -> None:
+        self._machine.call(self._reset, self._arena)
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        """The arrays must have the inputs' shapes and types."""
+        self._fill(arrays)
+        try:
+            return self._outputs(self._machine.call(self._try_run, self._arena))
+        except Trap as trap:
+            raise FirmwareError(f"the firmware made {trap}") from None
+
+    def measure(self, arrays: Sequence[Array]) -> Measurement:
+        """A slower `run`."""
+        machine, firmware, stack = self._machine, self.firmware, self._machine.memory.stack
+        self._fill(arrays)
+        machine.write(stack.start, _PAINT * len(stack))
+        totals: list[Cost] = []
+        try:
+            outputs = self._outputs(machine.measure(self._try_run, self._arena, self._step, totals))
+        except Trap as trap:
+            raise FirmwareError(f"layer {self._layer_of(len(totals))!r} made {trap}") from None
+        # What comes before the first step counts as part of it.
+        by_step = np.diff([Cost(0, 0), *totals[1:]], axis=0)
+        by_layer = np.zeros((len(firmware.layers), 2))
+        np.add.at(by_layer, np.array([step.layer for step in firmware.steps], int), by_step)
+        layers = [Cost(int(instructions), cycles) for instructions, cycles in by_layer.tolist()]
+        used = len(machine.read(stack.start, len(stack)).lstrip(_PAINT))
+        return Measurement(outputs, layers, used + -used % 4)
+
+    def _layer_of(self, step: int) -> str:
+        """Steps count from 1."""
+        return self.firmware.layers[self.firmware.steps[step - 1].layer].name
+
+    def _fill(self, arrays: Sequence[Array]) -> None:
+        for slot, x in zip(self.firmware.inputs, arrays, strict=True):
+            self._machine.write(self._arena + slot.offset, x.tobytes())
+
+    def _outputs(self, status: int) -> list[Array]:
+        if status:
+            fault = self.firmware.steps[status - 1].fault
+            raise InputError(f"layer {self._layer_of(status)!r}: {fault}")
+        outputs = []
+        for slot in self.firmware.outputs:
+            dtype = named_dtype(slot.dtype)
+            data = self._machine.read(self._arena + slot.offset, math.prod(slot.shape) * dtype.itemsize)
+            outputs.append(np.frombuffer(data, dtype).reshape(slot.shape).copy())
+        return outputs

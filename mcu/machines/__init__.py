@@ -1,0 +1,41 @@
+"""Emulated processors. Each has flash that cannot be written, a stack, an arena, and nothing else."""
+
+from typing import NamedTuple, Protocol
+
+from runner.mcu.cycles import Cost
+
+STACK_ROOM = 16384
+PAGE = 4096
+
+
+class MemoryMap(NamedTuple):
+    flash: int
+    stack: range
+    arena: range
+
+    @classmethod
+    def at(cls, flash: int, ram: int, arena_bytes: int) -> "MemoryMap":
+        """A gap after the stack, so that a stray access from the arena does not land in it."""
+        arena = ram + 64 * STACK_ROOM
+        return cls(flash, range(ram, ram + STACK_ROOM), range(arena, arena + arena_bytes))
+
+
+class Trap(Exception):
+    """The code did what the part would not allow."""
+
+
+class Machine(Protocol):
+    memory: MemoryMap
+    symbols: dict[str, int]
+
+    def read(self, address: int, size: int) -> bytes: ...
+
+    def write(self, address: int, data: bytes) -> None: ...
+
+    def call(self, function: int, argument: int) -> int: ...
+
+    def measure(self, function: int, argument: int, marker: int, costs: list[Cost]) -> int:
+        """`call`, which appends the cost so far whenever it comes to `marker`, and at the end."""
+        ...
+
+    def close(self) -> None: ...

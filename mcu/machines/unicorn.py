@@ -1,0 +1,111 @@
+"""Every core that Unicorn has."""
+
+from array import array
+from typing import Any
+
+import numpy as np
+import unicorn as uc
+from unicorn import arm_const, riscv_const
+
+from runner.kernels.devices import Device
+from runner.mcu.cycles import Cost, Meter
+from runner.mcu.elf import ObjectFile
+from runner.mcu.machines import PAGE, MemoryMap, Trap
+
+_FLASH, _RAM = 0x0800_0000, 0x2000_0000
+_LONGEST_TRACE = 2**22
+
+
+def _whole_pages(size: int) -> int:
+    return (size // PAGE + 1) * PAGE
+
+
+class UnicornMachine:
+    def __init__(self, device: Device, code: ObjectFile, arena_bytes: int) -> None:
+        self.memory = memory = MemoryMap.at(_FLASH, _RAM, arena_bytes)
+        flash, self.symbols = code.placed_at(_FLASH)
+        self._meter = Meter(device, flash, _FLASH)
+        self._is_arm = device.is_arm
+        self._cpu: Any
+        if device.is_arm:
+            # UC_MODE_MCLASS would silently make every core an M33.
+            model = getattr(arm_const, f"UC_CPU_ARM_{device.unicorn_cpu}")
+            self._cpu = uc.Uc(uc.UC_ARCH_ARM, uc.UC_MODE_THUMB, model)
+            self._registers = [getattr(arm_const, f"UC_ARM_REG_{r}") for r in ("R0", "SP", "LR")]
+        else:
+            model = getattr(riscv_const, f"UC_CPU_RISCV32_{device.unicorn_cpu}")
+            self._cpu = uc.Uc(uc.UC_ARCH_RISCV, uc.UC_MODE_RISCV32, model)
+            self._registers = [getattr(riscv_const, f"UC_RISCV_REG_{r}") for r in ("A0", "SP", "RA")]
+
+        cpu, data = self._cpu, uc.UC_PROT_READ | uc.UC_PROT_WRITE
+        cpu.mem_map(_FLASH, _whole_pages(len(flash) + 4), uc.UC_PROT_READ | uc.UC_PROT_EXEC)
+        cpu.mem_write(_FLASH, flash)
+        self._exit = _FLASH + (len(flash) + 3 & ~3)
+        cpu.mem_map(memory.stack.start, len(memory.stack), data)
+        cpu.mem_map(memory.arena.start, _whole_pages(arena_bytes), data)
+        self._stray = ""
+        cpu.hook_add(uc.UC_HOOK_MEM_INVALID, self._on_stray)
+
+    def _on_stray(self, cpu: Any, access: int, address: int, size: int, *_: Any) -> bool:
+        if address not in self.memory.arena or address + size > self.memory.arena.stop:
+            writes = access in (uc.UC_MEM_WRITE, uc.UC_MEM_WRITE_UNMAPPED, uc.UC_MEM_WRITE_PROT)
+            self._stray = self._stray or f"a stray {'write' if writes else 'read'} at {address:#x}"
+            cpu.emu_stop()
+        return False
+
+    def read(self, address: int, size: int) -> bytes:
+        return bytes(self._cpu.mem_read(address, size))
+
+    def write(self, address: int, data: bytes) -> None:
+        self._cpu.mem_write(address, data)
+
+    def call(self, function: int, argument: int) -> int:
+        values = (argument, self.memory.stack.stop, self._exit | self._is_arm)
+        for register, value in zip(self._registers, values, strict=True):
+            self._cpu.reg_write(register, value)
+        self._stray = ""
+        try:
+            self._cpu.emu_start(function, self._exit)
+        except uc.UcError as error:
+            raise Trap(self._stray or str(error)) from None
+        if self._stray:
+            raise Trap(self._stray)
+        return self._cpu.reg_read(self._registers[0])
+
+    def measure(self, function: int, argument: int, marker: int, costs: list[Cost]) -> int:
+        cpu, trace, total = self._cpu, array("q"), Cost(0, 0)
+        marker &= ~1
+
+        def settle() -> None:
+            nonlocal total
+            instructions, cycles = self._meter.measure(np.array(trace))
+            total = Cost(total.instructions + instructions, total.cycles + cycles)
+            del trace[:]
+
+        def on_block(_: Any, address: int, size: int, __: Any) -> None:
+            if address == marker:
+                settle()
+                costs.append(total)
+            elif len(trace) == _LONGEST_TRACE:
+                settle()
+            trace.append(address << 32 | size)
+
+        # Memory is mapped by the page, so the rest of the arena's last page is watched instead.
+        end, accesses = self.memory.arena.stop, uc.UC_HOOK_MEM_READ | uc.UC_HOOK_MEM_WRITE
+        hooks = (
+            cpu.hook_add(uc.UC_HOOK_BLOCK, on_block),
+            cpu.hook_add(accesses, self._on_stray, begin=end, end=end + PAGE),
+        )
+        cpu.ctl_flush_tb()
+        try:
+            status = self.call(function, argument)
+        finally:
+            for hook in hooks:
+                cpu.hook_del(hook)
+            cpu.ctl_flush_tb()
+        settle()
+        costs.append(total)
+        return status
+
+    def close(self) -> None:
+        """Unicorn frees itself."""
