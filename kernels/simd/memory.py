@@ -138,9 +138,20 @@ def _storing(pointer: PointerType, vector: VectorType) -> Word:
         address = build.bitcast(address, stored.type.as_pointer())
         if count is None or lanes == 1:
             build.store(value, address, align=element_bytes(pointer.element))
+        elif pointer.element in ("float32", "float64"):
+            masked(build, address, value, count)
         else:
-            arguments = (value, address, I32(1), _first_lanes(build, count, lanes))
-            call_llvm(build, "masked.store", ir.VoidType(), (stored.type, address.type), *arguments)
+            # LLVM's x86 back end stores all the wide bytes if a narrowing store has one lane.
+            with build.if_else(build.icmp_signed("==", count, I64(1))) as (single, several):
+                with single:
+                    first = build.bitcast(address, stored.scalar.as_pointer())
+                    build.store(build.extract_element(value, I32(0)), first, align=1)
+                with several:
+                    masked(build, address, value, count)
+
+    def masked(build: Builder, address: Value, value: Value, count: Value) -> None:
+        arguments = (value, address, I32(1), _first_lanes(build, count, lanes))
+        call_llvm(build, "masked.store", ir.VoidType(), (stored.type, address.type), *arguments)
 
     return Word(None, emit)
 
