@@ -45,8 +45,13 @@ def subtract(
 
 
 def store_sum(build: Builder, steps: Term, addend: Tensor, output: Encoding) -> Tensor:
-    """A sum of 8-bit values that all have the addend's scale, rounded as `add` rounds."""
-    return output.store(build, rescale(steps << 19, scale_of(addend) / 2**19 / output.scale))
+    """A sum of 8-bit values that all have the addend's scale, rounded as `add` rounds.
+
+    TFLite Micro starts it from a stored 0, and not from the zero point.
+    """
+    return output.store(
+        build, rescale(steps - addend.zero_point << 19, scale_of(addend) / 2**19 / output.scale)
+    )
 
 
 def multiply(

@@ -6,9 +6,10 @@ from typing import Any
 
 import tflite
 
+from runner.frontend.compose import division
 from runner.frontend.errors import require
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.graph.terms import Term, apply, clip, maximum, minimum, select, term
+from runner.frontend.graph.terms import Term, apply, clip, maximum, minimum, term
 from runner.frontend.quantized import arithmetic
 from runner.frontend.quantized.encoding import centered
 from runner.frontend.readers.tflite.layer import (
@@ -97,18 +98,11 @@ def power(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
     return layer.build.elementwise(apply("power", a, b))
 
 
-def _floor_remainder(a: Tensor, b: Tensor) -> Term:
-    rest = apply("remainder", a, b)
-    return select(select(term(b) < 0, rest > 0, rest < 0), rest + b, rest)
-
-
 @reads("FLOOR_MOD", FLOAT + INTEGERS)
-def floor_remainder(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
-    return layer.build.elementwise(_floor_remainder(a, b))
+def floor_modulo(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
+    return layer.build.elementwise(division.floor_modulo(a, b))
 
 
 @reads("FLOOR_DIV", FLOAT + INTEGERS)
 def floor_divide(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
-    if a.is_float:
-        return layer.build.elementwise(apply("floor", term(a) / b))
-    return layer.build.elementwise((term(a) - _floor_remainder(a, b)) / b)
+    return layer.build.elementwise(division.floor_divide(a, b))

@@ -12,8 +12,8 @@ from runner.frontend.compose import activations, linear, shapes
 from runner.frontend.compose.recurrent import Cell, Lstm, unroll
 from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.ops.windows import Clamp, Conv, Rescale, Rounding, Sweep
-from runner.frontend.graph.tensor import Tensor
-from runner.frontend.graph.terms import clip
+from runner.frontend.graph.tensor import Quantization, Tensor
+from runner.frontend.graph.terms import clip, term
 from runner.frontend.quantized.encoding import scale_of
 from runner.frontend.quantized.recurrent import GATE, IntegerLstm, LiteRtLstm
 from runner.frontend.readers.tflite.layer import FLOAT, Layer, fused_activation, reads
@@ -137,6 +137,7 @@ def svdf(
     batch, (filters, length) = x.shape[0], time_weights.shape
     units = filters // rank
     to_features, over_time = Conv(), Conv(Sweep(length), groups=units)
+    symmetric = history.quantization and Quantization.per_tensor(scale_of(history))
     if x.is_float:
         feature_weights, time_weights = (
             as_float(layer, w) for w in (feature_weights, time_weights)
@@ -145,9 +146,9 @@ def svdf(
     else:  # The engines apply no activation here.
         to_features = _rescaled(to_features, filters, x, feature_weights, history)
         over_time = _rescaled(over_time, units, history, time_weights, layer.output)
-    newest = linear.dense(
-        build, to_features, x, feature_weights, None, history.dtype, history.quantization
-    )
+    newest = linear.dense(build, to_features, x, feature_weights, None, history.dtype, symmetric)
+    if history.zero_point:  # TFLite Micro adds it after saturating, and lets the sum wrap.
+        newest = build.elementwise(term(newest) + history.zero_point, None, history.quantization)
     older = shapes.index_axis(build, build.reshape(history, (batch, length, -1)), 1, slice(1, None))
     queue = shapes.concat(build, [older, shapes.unsqueeze(build, newest, [1])], 1)
     layer.update_variable(_SVDF_HISTORY, queue)
