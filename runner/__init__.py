@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from runner.frontend.errors import OptionError as OptionError
     from runner.frontend.errors import RunnerError as RunnerError
     from runner.frontend.errors import UnsupportedError as UnsupportedError
+    from runner.inspection import inspect as inspect
     from runner.model import Model as Model
     from runner.model import load as load
 
@@ -22,6 +23,7 @@ _HOMES = {
     "RunnerError": "runner.frontend.errors",
     "UnsupportedError": "runner.frontend.errors",
     "Model": "runner.model",
+    "inspect": "runner.inspection",
     "load": "runner.model",
 }
 __all__ = list(_HOMES)

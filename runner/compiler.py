@@ -86,6 +86,11 @@ class Compiler:
         except OSError:
             return None
 
+    @property
+    def files(self) -> dict[str, Path]:
+        """Every file of the model, by its path from the model's folder."""
+        return dict(zip(self.index.files, self._files(self.index), strict=True))
+
     def _files(self, index: Index) -> list[Path]:
         return [self._folder / name for name in index.files]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.frontend.errors import InputError
-from runner.frontend.graph.tensor import Array, Shape, is_float, value_range
+from runner.frontend.graph.tensor import Array, Quantization, Shape, is_float, value_range
 from runner.frontend.source import Port
 
 
@@ -80,6 +80,18 @@ def _quantized(port: Port, x: Array) -> Array:
         steps = (x.astype(np.float32) / np.float32(port.quantization.scale)).astype(np.float64)
     rounded = np.trunc(steps + np.copysign(0.5, steps)) + port.quantization.zero_point
     return np.clip(rounded, *value_range(port.dtype)).astype(port.dtype)
+
+
+def real_values(x: Array, quantization: Quantization | None) -> Array:
+    """What a tensor's values stand for, as float64."""
+    values = np.asarray(x, np.float64)
+    if not quantization:
+        return values
+    scales, zero_points = (
+        np.reshape(part, [-1 if axis == quantization.axis else 1 for axis in range(values.ndim)])
+        for part in (quantization.scales, quantization.zero_points)
+    )
+    return (values - zero_points) * scales
 
 
 def _matches(declared: Sequence[int | None], shape: Shape) -> bool:

@@ -67,6 +67,10 @@ class Model:
         for session in list(self._sessions.values()):
             session.reset()
 
+    def has_state(self, feeds: Feeds | None = None) -> bool:
+        """Whether a call's outputs depend on the calls before it."""
+        return bool(self._session(self.signature(feeds)).program.states)
+
     def trace(self, feeds: Feeds) -> dict[str, Array]:
         """Every tensor of the source model, from an unfused plan with a state of its own."""
         arrays = self._one_call(feeds)
@@ -110,8 +114,11 @@ class Model:
             return self.compiler.declared_signature()
         return self._signature(self._one_call(feeds))
 
-    def prepare(self) -> None:
+    def prepare(self, feeds: Feeds | None = None) -> None:
         """Compiles now if the shapes are known, and otherwise opens the file, which may then go."""
+        if feeds is not None:
+            self._session(self.signature(feeds))
+            return
         if self.compiler.has_fixed_shapes:
             with suppress(InputError):  # the values of an input decide a shape
                 self._session(self.signature())
@@ -167,6 +174,11 @@ class Model:
 
 def _first_sample(arrays: Sequence[Array]) -> list[Array]:
     return [x[0, ...] if len(x) else np.zeros(x.shape[1:], x.dtype) for x in arrays]
+
+
+def as_model(model: Model | str | os.PathLike[str]) -> Model:
+    """For functions that take a loaded model or the path of one."""
+    return model if isinstance(model, Model) else Model(model)
 
 
 def load(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.array_files import read_feeds
+from runner.frontend.errors import OptionError
 from runner.frontend.graph.tensor import Array
 from runner.frontend.source import ARITHMETICS
 from runner.model import Model
@@ -46,6 +47,12 @@ def add_inputs(parser: argparse.ArgumentParser, required: bool = True) -> None:
 def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="OUT", type=Path, help="save the outputs as .npy (one) or .npz"
+    )
+
+
+def add_class_names(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--class-names", metavar="FILE", type=Path, help="a text file with one name a line"
     )
 
 
@@ -91,3 +98,10 @@ def open_model(args: argparse.Namespace) -> Model:
 def given_feeds(model: Model, paths: Sequence[Path]) -> dict[str, Array] | None:
     """For a command whose inputs are optional."""
     return read_feeds(model.inputs, paths) if paths else None
+
+
+def protect_sources(model: Model, inputs: Sequence[Path], *outputs: Path | None) -> None:
+    """Refuses to write over a file that the command reads."""
+    for path in filter(None, outputs):
+        if path.exists() and any(map(path.samefile, (*model.compiler.files.values(), *inputs))):
+            raise OptionError(f"{path} is an input or a part of the model; choose another output")

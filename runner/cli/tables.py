@@ -1,10 +1,10 @@
-"""Rich tables that fit 100 columns and keep users' names as text. A plain run never imports this."""
+"""Rich tables that fit 100 columns and keep names as text. A plain run never imports this."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rich import box
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -19,6 +19,7 @@ class Column(NamedTuple):
     title: str
     numeric: bool = False
     elastic: bool = False  # holds names, which are shortened when the table would be too wide
+    keeps_start: bool = False  # layers' names differ most at their ends, so by default those stay
 
 
 def console(**settings: Any) -> Console:
@@ -34,14 +35,15 @@ def show(*parts: RenderableType) -> None:
         screen.print(part)
 
 
-def shortened(text: str, width: int) -> str:
-    """Layers' names differ most at their ends, so that is what stays."""
+def shortened(text: str, width: int, keep_start: bool = False) -> str:
     if cell_len(text) <= width:
         return text
-    tail = text[-(width - 1) :]
-    while cell_len(tail) >= width:
-        tail = tail[1:]
-    return f"…{tail}"
+    if keep_start:
+        return f"{set_cell_size(text, width - 1)}…"
+    first, *fused = text.split(";")  # converters join the names of the layers that they fuse
+    if first and fused:
+        return f"{shortened(first, width - 1)}…"
+    return f"…{set_cell_size(text[::-1], width - 1)[::-1]}"
 
 
 def table(
@@ -80,6 +82,10 @@ def table(
             overflow="fold",
         )
     for row in cells:
-        fitted = zip(row, widths, strict=True)
-        result.add_row(*(Text(shortened(c, w)) if isinstance(c, str) else c for c, w in fitted))
+        result.add_row(
+            *(
+                Text(shortened(cell, room, column.keeps_start)) if isinstance(cell, str) else cell
+                for cell, room, column in zip(row, widths, columns, strict=True)
+            )
+        )
     return result

@@ -27,7 +27,7 @@ def read(path: Path, arithmetic: str | None = None) -> Source:
     require(program.fetches, "the program has no outputs: save it with save_inference_model")
     parameters, files = read_parameters(path, program.parameters)
     return Source(
-        format="Paddle",
+        format="paddle",
         arithmetic="paddle",
         files=(path, *files),
         inputs=input_ports(program),

@@ -1,0 +1,45 @@
+"""`runner convert MODEL -o OUT.pb`"""
+
+import argparse
+from pathlib import Path
+
+from runner.cli import flags
+from runner.cli.report import Report, printable
+from runner.convert import PRECISIONS, Converted, convert
+from runner.model import Model
+
+_LAYERS_NAMED = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_inputs(parser, required=False)
+    add = parser.add_argument
+    add("-o", "--output", metavar="OUT.pb", type=Path, required=True, help="weights go to OUT.data")
+    add("--precision", choices=PRECISIONS, help="default: the model's own")
+    add(
+        "--calibrate",
+        metavar="SAMPLES",
+        type=Path,
+        nargs="+",
+        help="typical inputs with a leading axis of samples, from which int8 takes its scales",
+    )
+
+
+def execute(args: argparse.Namespace) -> Report:
+    model = Model(args.model)
+    samples, feeds = (flags.given_feeds(model, paths) for paths in (args.calibrate, args.inputs))
+    result = convert(args.model, args.output, args.precision, samples, feeds)
+    return Report(result, lambda: _show(result))
+
+
+def _show(result: Converted) -> None:
+    print(f"Wrote {' and '.join(map(printable, result.files))}")
+    print(
+        f"{result.ops:,} ops, {result.weight_bytes:,} bytes of weights, "
+        f"offsets into an arena of {result.arena_bytes:,} bytes"
+    )
+    if extended := result.extended_layers:
+        names = ", ".join(map(printable, extended[:_LAYERS_NAMED]))
+        more = f" and {len(extended) - _LAYERS_NAMED} more" * (len(extended) > _LAYERS_NAMED)
+        print(f"MACE's own runtimes would ignore some arguments of {names}{more}")

@@ -1,0 +1,80 @@
+"""`runner inspect MODEL`"""
+
+import argparse
+
+from rich.table import Table
+
+from runner.cli import flags
+from runner.cli.report import Report, count, printable
+from runner.cli.tables import Column, show, table
+from runner.feeds import shape_text
+from runner.frontend.graph.tensor import Quantization
+from runner.inspection import Inspection, inspect
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_inputs(parser, required=False)
+    parser.add_argument("--graph", action="store_true", help="list it before and after rewrites")
+    flags.add_options(parser)
+
+
+def execute(args: argparse.Namespace) -> Report:
+    model = flags.open_model(args)
+    result = inspect(model, flags.given_feeds(model, args.inputs), graphs=args.graph)
+    return Report(result, lambda: _show(result))
+
+
+def _show(result: Inspection) -> None:
+    show(_headline(result), "", _ports(result), "", _ops(result), "")
+    if result.macs is None:
+        print("The inputs decide the shapes: give sample inputs to see MACs and rewrites.")
+    elif result.rewrites:
+        rows = [(name, f"{times:,}") for name, times in result.rewrites.items()]
+        show(table([Column("rewrite"), Column("fired", numeric=True)], rows))
+    else:
+        print("No rewrite fired.")
+    for title, listing in (("Before", result.graph_before), ("After", result.graph_after)):
+        if listing is not None:
+            print(f"\n{title} rewrites:", *map(printable, listing.splitlines()), sep="\n  ")
+
+
+def _headline(result: Inspection) -> str:
+    parts = [f"{result.format} model of {result.file_bytes:,} bytes"]
+    parts.append(f"{result.arithmetic} arithmetic")
+    if result.macs is not None:
+        parts.append(f"{count(result.macs)} MACs")
+    if result.macs_after_rewrites not in (None, result.macs):
+        parts[-1] += f" ({count(result.macs_after_rewrites or 0)} after rewrites)"
+    if result.state_bytes:
+        parts.append(f"{result.state_bytes:,} bytes of state")
+    return ", ".join(parts)
+
+
+def _ports(result: Inspection) -> Table:
+    titles = ("type", "shape", "quantization")
+    rows = [
+        (side, p.name, p.dtype.name, shape_text(p.shape), _quantization_text(p.quantization))
+        for side, ports in (("input", result.inputs), ("output", result.outputs))
+        for p in ports
+    ]
+    return table([Column(""), Column("name", elastic=True), *map(Column, titles)], rows)
+
+
+def _quantization_text(quantization: Quantization | None) -> str:
+    if quantization is None:
+        return ""
+    if len(quantization.scales) > 1:
+        return f"per index of axis {quantization.axis}"
+    return f"scale {quantization.scale:.6g}, zero point {quantization.zero_point}"
+
+
+def _ops(result: Inspection) -> Table:
+    def cells(op: str, number: int, macs: int | None) -> tuple[str, ...]:
+        return op, f"{number:,}", f"{macs:,}" if macs else ""
+
+    return table(
+        [Column("op", elastic=True), Column("count", numeric=True), Column("MACs", numeric=True)],
+        [cells(op, number, result.macs_by_op.get(op)) for op, number in result.ops.items()],
+        cells("total", sum(result.ops.values()), result.macs),
+    )

@@ -1,0 +1,70 @@
+"""The table of `--profile`, and the file of `--trace`."""
+
+import json
+from pathlib import Path
+
+from rich.table import Table
+from rich.text import Text
+
+from runner.array_files import output_file
+from runner.cli.report import count, duration
+from runner.cli.tables import Column, show, table
+from runner.model import Feeds, Model
+from runner.results import LayerProfile, Profile
+
+_HOT_SHARE = 0.1
+
+
+def _does_work(layer: LayerProfile) -> bool:
+    return layer.kernel != "view"
+
+
+def profile_table(profile: Profile, width: int | None = None) -> Table:
+    total = profile.seconds
+    unit, scale = ("ms", 1e3) if total >= 0.1 else ("us", 1e6)
+
+    def figures(macs: int, seconds: float) -> tuple[str, str, str]:
+        rate = f"{macs / seconds / 1e9:.1f}" if macs and seconds else ""
+        return count(macs) if macs else "", f"{seconds * scale:,.2f}", rate
+
+    rows = []
+    for layer in filter(_does_work, profile.layers):
+        macs, time, rate = figures(layer.macs, layer.seconds)
+        share = layer.seconds / total if total else 0
+        shape = "x".join(map(str, layer.shape))
+        marked = Text(f"{share:.0%}", "bold yellow" if share >= _HOT_SHARE else "")
+        live = f"{layer.live_bytes:,}"
+        rows.append((layer.name, layer.ops, layer.kernel, shape, macs, time, marked, rate, live))
+    macs, time, rate = figures(sum(layer.macs for layer in profile.layers), total)
+    columns = [
+        Column("layer", elastic=True),
+        Column("op", elastic=True, keeps_start=True),
+        Column("kernel"),
+        Column("shape"),
+        *(Column(title, numeric=True) for title in ("MACs", unit, "share", "GMAC/s", "live B")),
+    ]
+    peak = f"{max((layer.live_bytes for layer in profile.layers), default=0):,}"
+    return table(columns, rows, ("total", "", "", "", macs, time, "", rate, peak), width)
+
+
+def show_profile(profile: Profile) -> None:
+    summary = f"{duration(profile.seconds)} in kernels on one thread"
+    summary += f", in an arena of {profile.arena_bytes:,} bytes"
+    if views := sum(not _does_work(layer) for layer in profile.layers):
+        summary += f"; not listed: {views:,} free view(s)"
+    show(profile_table(profile), summary, "")
+
+
+def write_trace(path: Path, model: Model, feeds: Feeds) -> None:
+    """In the Trace Event Format, whose times are microseconds."""
+    timeline = model.timeline(feeds)
+    lanes = [
+        {"ph": "M", "pid": 0, "tid": n, "name": "thread_name", "args": {"name": f"thread {n}"}}
+        for n in sorted({thread for _, thread, _, _ in timeline})
+    ]
+    spans = [
+        {"ph": "X", "pid": 0, "tid": n, "name": name, "ts": start * 1e6, "dur": (end - start) * 1e6}
+        for name, n, start, end in timeline
+    ]
+    with output_file(path) as file:
+        file.write(json.dumps({"traceEvents": lanes + spans, "displayTimeUnit": "ns"}).encode())
