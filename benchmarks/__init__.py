@@ -1,0 +1,1 @@
+"""Timings, as ratios taken in one run. Start each as `python -m benchmarks.NAME --help`."""
