@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
 from runner.frontend.graph.tensor import Tensor
+from runner.kernels.arguments import Extent
 from runner.kernels.layer import Band, Layer
 from runner.kernels.simd.types import Pointer, kernel
 
@@ -34,11 +35,13 @@ class Window(NamedTuple):
 
 def image_of(layer: Layer[Any], tensor: Tensor) -> Image:
     _, height, width, channels = tensor.shape
-    return Image(layer.address(tensor), height, width, channels, layer.pitch(tensor))
+    return Image(
+        layer.address(tensor), Extent(height), Extent(width), channels, layer.pitch(tensor)
+    )
 
 
 def slide_of(sweep: Sweep) -> Slide:
-    return Slide(sweep.size, sweep.stride, sweep.dilation, sweep.before)
+    return Slide(sweep.size, sweep.stride, sweep.dilation, Extent(sweep.before))
 
 
 def window_of(op: Conv | Pool) -> Window:

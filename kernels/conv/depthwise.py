@@ -12,15 +12,18 @@ import numpy as np
 
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.windows import Conv
+from runner.kernels.arguments import Extent
 from runner.kernels.conv.epilogue import Epilogue, finish, per_channel, plan_epilogue
 from runner.kernels.conv.operands import (
     Operands,
+    blank_row,
     choose_operands,
     fill_span,
     has_constant_weights,
+    row_or_blank,
     staged_vector,
 )
-from runner.kernels.conv.tiling import ceil_div
+from runner.kernels.conv.tiling import ceil_div, nominal_line
 from runner.kernels.images import Image, Window, image_of, pixel_at, window_of, window_rows
 from runner.kernels.layer import Launch, Layer
 from runner.kernels.registry import Place, register
@@ -45,6 +48,7 @@ class Ring(NamedTuple):
     line: int  # lanes in a slot: a padded row, and a vector to spare
     offset: int
     fill: int
+    blank: Pointer
 
 
 class Taps(NamedTuple):
@@ -67,27 +71,13 @@ class Strip(NamedTuple):
 
 @kernel
 def _stage_vector(
-    wide: Simd,
-    ring: Ring,
-    destination: Pointer,
-    x: Image,
-    window: Window,
-    top: int,
-    bottom: int,
-    start: int,
-    count: int,
+    wide: Simd, ring: Ring, destination: Pointer, rows: Pointer, used: int, start: int, count: int
 ) -> None:
     parts = registers(splat(wide, 0, ring.data))
     for part in unrolled(dot_depth(ring.data)):
-        row = top + part * window.rows.dilation
-        if part >= window.rows.size:
-            parts[part] = splat(wide, 0, ring.data)
-        elif row >= 0 and row < bottom:
-            parts[part] = staged_vector(
-                wide, pixel_at(x, row, 0) + start, count, ring.data, ring.offset
-            )
-        else:
-            parts[part] = splat(wide, ring.fill, ring.data)
+        parts[part] = splat(wide, 0, ring.data)
+        if part < used:
+            parts[part] = staged_vector(wide, rows[part] + start, count, ring.data, ring.offset)
     store(destination + start * dot_depth(ring.data), interleave(parts))
 
 
@@ -96,14 +86,16 @@ def _stage_group(
     simd: Simd, ring: Ring, slot: Pointer, x: Image, window: Window, top: int, bottom: int
 ) -> None:
     """Stages the group of rows that starts at `top`. Rows from `bottom` on are not read."""
-    wide, depth = in_groups(simd, ring.data), dot_depth(ring.data)
-    before, length = window.columns.before * x.channels, x.width * x.channels
-    inside = slot + before * depth
+    wide, depth, used = in_groups(simd, ring.data), dot_depth(ring.data), window.rows.size
+    rows = registers(row_or_blank(x, top, bottom, ring.blank))
+    for part in unrolled(depth):
+        rows[part] = row_or_blank(x, top + part * window.rows.dilation, bottom, ring.blank)
+    inside, length = slot + window.columns.before * x.channels * depth, x.width * x.channels
     whole = length - length % wide.lanes
     for start in range(0, whole, wide.lanes):
-        _stage_vector(wide, ring, inside, x, window, top, bottom, start, wide.lanes)
+        _stage_vector(wide, ring, inside, rows, used, start, wide.lanes)
     if whole < length:
-        _stage_vector(wide, ring, inside, x, window, top, bottom, whole, length - whole)
+        _stage_vector(wide, ring, inside, rows, used, whole, length - whole)
         fill_span(wide, inside + length * depth, (whole + wide.lanes - length) * depth, ring.fill)
 
 
@@ -225,7 +217,7 @@ def _pack(operands: Operands, fold: int, lanes: int) -> np.ndarray:
 def conv_depthwise(layer: Layer[Conv]) -> Launch:
     op, lanes = layer.op, layer.target.lanes
     operands = choose_operands(layer, pairs_bfloat16=False)
-    depth, fold = operands.depth, _choose_fold(layer)
+    depth, fold = operands.depth, 1 if layer.resizable else _choose_fold(layer)
     x = image_of(layer, layer.input)
     _, height, width, _ = layer.output.shape
     width //= fold
@@ -238,21 +230,22 @@ def conv_depthwise(layer: Layer[Conv]) -> Launch:
 
     tap_count = row_groups * op.columns.size
     unroll = next(n for n in (tap_count, op.columns.size, 1) if n <= 16)
-    largest = min(width, layer.target.registers // 4)
-    tile = min(range(1, largest + 1), key=lambda n: ceil_div(width, n) * (n + 2))
+    span = nominal_line(width) if layer.resizable else width
+    largest = min(span, layer.target.registers // 4)
+    tile = min(range(1, largest + 1), key=lambda n: ceil_div(span, n) * (n + 2))
     weights = layer.constant(_pack(operands, fold, lanes))
     arguments = (
         layer.simd,
         x,
         window_of(op),
-        Ring(scratch, slots, line, operands.offset, operands.fill),
+        Ring(scratch, slots, Extent(line), operands.offset, operands.fill, blank_row(layer)),
         Taps(
             weights,
             per_channel(layer, operands.bias, operands.bias.dtype, fold),
             row_groups,
             unroll,
         ),
-        Strip(height, width, fold, tile),
+        Strip(Extent(height), Extent(width), fold, tile),
         plan_epilogue(layer, fold),
     )
     return Launch(convolve_depthwise, arguments, *window_rows(layer))

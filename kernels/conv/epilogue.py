@@ -7,6 +7,7 @@ import numpy as np
 from runner.frontend.fixed_point import quantize_factors
 from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding
 from runner.frontend.graph.tensor import Array
+from runner.kernels.arguments import Address
 from runner.kernels.layer import Layer
 from runner.kernels.simd.lanewise import (
     cast,
@@ -162,6 +163,13 @@ def plan_epilogue(layer: Layer[Conv], fold: int = 1) -> Epilogue:
         scale, constants = add_residual, Residual(output, 0)
     low, high = map(np.float32 if y.is_float else int, clamp)
     return Epilogue(scale, constants, low, high, output, layer.pitch(y) * fold)
+
+
+def unchanged_into(output: Address, pitch: int) -> Epilogue:
+    """Stores float sums as they are."""
+    return Epilogue(
+        add_residual, Residual(output, 0), np.float32("-inf"), np.float32("inf"), output, pitch
+    )
 
 
 def per_channel(layer: Layer[Conv], values: Array, dtype: Any, fold: int = 1) -> Any:

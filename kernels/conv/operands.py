@@ -11,10 +11,12 @@ import numpy as np
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Array
+from runner.kernels.arguments import Address
 from runner.kernels.conv.epilogue import accumulator_of, bias_comes_last
+from runner.kernels.images import Image, pixel_at
 from runner.kernels.layer import Layer
 from runner.kernels.simd.lanewise import cast, splat
-from runner.kernels.simd.memory import load_stored, store_part
+from runner.kernels.simd.memory import load_stored, reinterpret, store_part
 from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
 from runner.kernels.targets import Target
 
@@ -78,6 +80,19 @@ def _integer_operands(layer: Layer[Conv]) -> Operands:
     start = 0 if bias_comes_last(layer) else bias.values.astype(np.int64)
     folded = start - fill * centred.sum((1, 2, 3), dtype=np.int64)
     return Operands(staged, offset, fill, centred, folded.astype(accumulator))
+
+
+def blank_row(layer: Layer[Conv]) -> Address:
+    """An input row of padding. Reading it in place of a row outside the image needs no branch."""
+    x = layer.input
+    return layer.constant(np.full(x.shape[2] * layer.pitch(x), x.zero_point, x.dtype))
+
+
+@kernel
+def row_or_blank(x: Image, row: int, bottom: int, blank: Pointer) -> Pointer:
+    if row >= 0 and row < bottom:
+        return reinterpret(pixel_at(x, row, 0), blank)
+    return reinterpret(blank, blank)
 
 
 @kernel

@@ -1,72 +1,32 @@
-"""Convolution as a matrix product over register tiles of pixels by channels.
-
-A band of input rows is staged with its padding. Within a window row, taps and channels are then
-one contiguous run, so even a first layer of three channels fills the dot product's groups.
-"""
+"""The host's general convolution: stages a band of input rows, then multiplies it by tiles."""
 
 from typing import NamedTuple
 
-from runner.kernels.conv.epilogue import Epilogue, finish
-from runner.kernels.conv.operands import fill_span, staged_vector
-from runner.kernels.images import Image, Window, pixel_at
-from runner.kernels.simd.lanewise import dot, splat
-from runner.kernels.simd.loops import unrolled
-from runner.kernels.simd.memory import (
-    dot_depth,
-    in_groups,
-    load,
-    load_groups,
-    load_repeated_group,
-    registers,
-    reinterpret,
-    store,
-    store_part,
+from runner.frontend.graph.ops.windows import Conv, Sweep
+from runner.kernels.arguments import Extent
+from runner.kernels.conv.epilogue import Epilogue, per_channel, plan_epilogue
+from runner.kernels.conv.operands import (
+    choose_operands,
+    fill_span,
+    has_constant_weights,
+    staged_vector,
 )
+from runner.kernels.conv.product import Filters, Product, even_band, filter_size, multiply_rows
+from runner.kernels.conv.tiling import Geometry, band_budget, pack_weights, schedule_layer
+from runner.kernels.images import Image, Window, image_of, pixel_at, window_of, window_rows
+from runner.kernels.layer import Launch, Layer
+from runner.kernels.registry import Place, register
+from runner.kernels.simd.memory import in_groups, reinterpret, store, store_part
 from runner.kernels.simd.types import Pointer, Simd, kernel
 
 
 class Stage(NamedTuple):
     data: Pointer
     line: int  # elements in a padded row
+    band: int  # the most output rows that it holds the input for
     offset: int
     fill: int
     skipped: int  # the input needs no padding or conversion, and is read where it lies
-
-
-class Reduction(NamedTuple):
-    """The staged elements under one window: `rows` times `runs` runs of `groups` dot groups."""
-
-    rows: int
-    row_step: int
-    runs: int
-    run_step: int
-    groups: int
-
-
-class Tile(NamedTuple):
-    pixels: int
-    vectors: int
-    unroll: int  # dot groups per turn of the innermost loop
-    chains: int  # accumulators per output: a small tile needs several to hide the dot's latency
-
-
-class Filters(NamedTuple):
-    """Weights are packed by convolution group, block of `vectors`, dot group, channel and depth."""
-
-    weights: Pointer
-    bias: Pointer
-    groups: int
-    each: int  # filters in each group
-
-
-class Walk(NamedTuple):
-    """The output, in bands of at most `band` rows."""
-
-    height: int
-    width: int
-    band: int
-    step: int  # staged elements from one output pixel to the next
-    flat: int  # that step also leads from a row's last pixel to the next row's first
 
 
 @kernel
@@ -85,16 +45,16 @@ def _stage_span(
 
 
 @kernel
-def _stage_rows(simd: Simd, stage: Stage, x: Image, window: Window, top: int, count: int) -> None:
-    """Stages `count` rows from row `top`, which may lie in the padding."""
-    wide = in_groups(simd, stage.data)
+def _stage_rows(simd: Simd, stage: Stage, x: Image, window: Window, top: int, outputs: int) -> None:
+    """The input for `outputs` rows. It starts at row `top`, which may lie in the padding."""
+    wide, reach = in_groups(simd, stage.data), (window.rows.size - 1) * window.rows.dilation + 1
     before = min(window.columns.before * x.channels, stage.line)
     length = min(x.width * x.channels, stage.line - before)
-    for row in range(count):
+    for row in range((outputs - 1) * window.rows.stride + reach):
         line = stage.data + row * stage.line
         if top + row < 0 or top + row >= x.height:
             fill_span(wide, line, stage.line, stage.fill)
-        elif row % window.rows.stride < (window.rows.size - 1) * window.rows.dilation + 1:
+        elif row % window.rows.stride < reach:
             fill_span(wide, line, before, stage.fill)
             source = pixel_at(x, top + row, 0)
             if x.pitch == x.channels:
@@ -107,85 +67,23 @@ def _stage_rows(simd: Simd, stage: Stage, x: Image, window: Window, top: int, co
 
 
 @kernel
-def _multiply_tile(
+def _multiply_group(
     simd: Simd,
-    tile: Tile,
-    vectors: int,
-    reduction: Reduction,
+    product: Product,
     source: Pointer,
-    step: int,
-    weights: Pointer,
-    bias: Pointer,
-    epilogue: Epilogue,
-    pixel: int,
-    channel: int,
-    count: int,
-) -> None:
-    wide, depth, size = in_groups(simd, source), dot_depth(source), tile.pixels * vectors
-    sums = registers(load(simd, bias))
-    for index in unrolled(size * tile.chains):
-        start = load(simd, bias + index % vectors * simd.lanes)
-        sums[index] = start if index < size else splat(simd, 0, bias)
-    for row in range(reduction.rows):
-        for run in range(reduction.runs):
-            values = source + (row * reduction.row_step + run * reduction.run_step)
-            for _ in range(reduction.groups // tile.unroll):
-                for turn in unrolled(tile.unroll):
-                    for index in unrolled(size):
-                        group = load_repeated_group(
-                            simd, values + (index // vectors * step + turn * depth)
-                        )
-                        taps = load_groups(
-                            wide, weights + (turn * vectors + index % vectors) * wide.lanes
-                        )
-                        slot = turn % tile.chains * size + index
-                        sums[slot] = dot(sums[slot], group, taps)
-                values += tile.unroll * depth
-                weights += tile.unroll * vectors * wide.lanes
-    for index in unrolled(size * (tile.chains - 1)):
-        sums[index % size] += sums[size + index]
-    for index in unrolled(size):
-        lane = index % vectors * simd.lanes
-        finish(simd, epilogue, sums[index], pixel + index // vectors, channel + lane, count - lane)
-
-
-@kernel
-def _multiply_block(
-    simd: Simd,
-    tile: Tile,
-    reduction: Reduction,
-    walk: Walk,
-    source: Pointer,
-    row_step: int,
-    weights: Pointer,
-    bias: Pointer,
+    group: Filters,
     epilogue: Epilogue,
     row: int,
     rows: int,
-    channel: int,
-    count: int,
 ) -> None:
-    """`count` channels of a band's pixels."""
-    vectors = (count + simd.lanes - 1) // simd.lanes
-    lines, length = (1, rows * walk.width) if walk.flat else (rows, walk.width)
-    for line in range(lines):
-        for column in range(0, length, tile.pixels):
-            # The last tile moves back to end with the line, and computes some pixels again.
-            start = column if walk.width % tile.pixels == 0 else min(column, length - tile.pixels)
-            _multiply_tile(
-                simd,
-                tile,
-                vectors,
-                reduction,
-                source + (line * row_step + start * walk.step),
-                walk.step,
-                weights,
-                bias + channel,
-                epilogue,
-                (row + line) * walk.width + start,
-                channel,
-                count,
-            )
+    block, size = product.tile.vectors * simd.lanes, filter_size(product, source)
+    whole, rest = group.number - group.number % block, group.number % block
+    for done in range(0, whole, block):
+        filters = Filters(group.weights + done * size, group.bias, group.channel + done, block)
+        multiply_rows(simd, product, source, filters, epilogue, row, rows)
+    if rest:
+        filters = Filters(group.weights + whole * size, group.bias, group.channel + whole, rest)
+        multiply_rows(simd, product, source, filters, epilogue, row, rows)
 
 
 @kernel
@@ -194,70 +92,112 @@ def convolve_tiles(
     x: Image,
     window: Window,
     stage: Stage,
-    reduction: Reduction,
-    tile: Tile,
+    product: Product,
     filters: Filters,
-    walk: Walk,
+    groups: int,
+    height: int,
     epilogue: Epilogue,
     first: int,
     last: int,
 ) -> None:
-    """`x` has the channels of one convolution group, and the pitch of all."""
-    block = tile.vectors * simd.lanes
-    filter_size = reduction.rows * reduction.runs * reduction.groups * dot_depth(stage.data)
-    padded_count = (filters.each + simd.lanes - 1) // simd.lanes * simd.lanes
-    row_step = window.rows.stride * stage.line
+    """`x` and `filters` are those of the first convolution group."""
+    group_size = (
+        (filters.number + simd.lanes - 1)
+        // simd.lanes
+        * simd.lanes
+        * filter_size(product, stage.data)
+    )
     row = first
     while row < last:
-        image, position = row // walk.height, row % walk.height
-        remaining = min(last - row, walk.height - position)
-        rows = remaining // ((remaining + walk.band - 1) // walk.band)
+        image, position = row // height, row % height
+        rows = even_band(min(last - row, height - position), stage.band)
         top = position * window.rows.stride - window.rows.before
-        for group in range(filters.groups):
+        for group in range(groups):
             corner = pixel_at(x, image * x.height, 0) + group * x.channels
             if stage.skipped:
                 source = reinterpret(corner, stage.data) + top * stage.line
             else:
                 source = reinterpret(stage.data, stage.data)
-                staged_rows = (
-                    (rows - 1) * window.rows.stride
-                    + (window.rows.size - 1) * window.rows.dilation
-                    + 1
-                )
-                part = Image(corner, x.height, x.width, x.channels, x.pitch)
-                _stage_rows(simd, stage, part, window, top, staged_rows)
-            weights = filters.weights + group * padded_count * filter_size
-            whole = filters.each - filters.each % block
-            for done in range(0, whole, block):
-                _multiply_block(
+                _stage_rows(
                     simd,
-                    tile,
-                    reduction,
-                    walk,
-                    source,
-                    row_step,
-                    weights + done * filter_size,
-                    filters.bias,
-                    epilogue,
-                    row,
+                    stage,
+                    Image(corner, x.height, x.width, x.channels, x.pitch),
+                    window,
+                    top,
                     rows,
-                    group * filters.each + done,
-                    block,
                 )
-            if whole < filters.each:
-                _multiply_block(
-                    simd,
-                    tile,
-                    reduction,
-                    walk,
-                    source,
-                    row_step,
-                    weights + whole * filter_size,
-                    filters.bias,
-                    epilogue,
-                    row,
-                    rows,
-                    group * filters.each + whole,
-                    filters.each % block,
-                )
+            own = Filters(
+                filters.weights + group * group_size,
+                filters.bias,
+                group * filters.number,
+                filters.number,
+            )
+            _multiply_group(simd, product, source, own, epilogue, row, rows)
         row += rows
+
+
+@register(Conv, Place("host", layout="pitched"), has_constant_weights)
+def conv_tiled(layer: Layer[Conv]) -> Launch:
+    op, channels = layer.op, layer.inputs[1].shape[3]
+    # With odd channels a pair of bfloat16 would reach into stale scratch, which may hold a NaN.
+    operands = choose_operands(layer, pairs_bfloat16=channels % 2 == 0)
+    geometry = Geometry(op, channels, layer.output.shape, operands.depth, operands.bias.itemsize)
+    schedule = schedule_layer(layer, geometry)
+    x, height = image_of(layer, layer.input)._replace(channels=channels), layer.output.shape[1]
+    rows, bands = window_rows(layer)
+    if op.rows == op.columns == Sweep():
+        x, height = x._replace(height=Extent(rows)), rows
+
+    staged, columns = layer.element(operands.staged), schedule.columns
+    is_padded = op.rows.before + op.rows.after + columns.before + columns.after
+    is_contiguous = x.pitch == channels or columns.size == 1
+    run = columns.size // schedule.runs * channels
+    skipped = (
+        x.data.element == staged and not is_padded and is_contiguous and run % operands.depth == 0
+    )
+    pitch = x.pitch if skipped else channels
+    line = pitch * (x.width if skipped else schedule.padded_width)
+    fitting = band_budget(operands.weights.nbytes) // (
+        op.rows.stride * line * operands.staged.itemsize
+    )
+    band = min(height, max(fitting, 2 * schedule.grain, 2 * op.rows.reach))
+    # The last dot group of a run may reach past it, where its weights are zero.
+    scratch = (
+        0 if skipped else ((band - 1) * op.rows.stride + op.rows.reach) * line + operands.depth
+    )
+    stage = Stage(
+        layer.scratch(staged, scratch),
+        Extent(line),
+        Extent(band),
+        operands.offset,
+        operands.fill,
+        skipped,
+    )
+
+    key = (
+        operands.staged,
+        operands.fill,
+        op.groups,
+        op.columns,
+        schedule.fold,
+        schedule.tile.vectors,
+    )
+    weights, bias = layer.once(
+        (*layer.inputs[1:3], *key),
+        lambda: (
+            layer.constant(pack_weights(operands.weights, schedule, layer.target.lanes)),
+            per_channel(layer, operands.bias, operands.bias.dtype, schedule.fold),
+        ),
+    )
+    arguments = (
+        layer.simd,
+        x,
+        window_of(op),
+        stage,
+        schedule.product(pitch, line),
+        Filters(weights, bias, 0, schedule.filters),
+        op.groups,
+        Extent(height),
+        plan_epilogue(layer, schedule.fold),
+    )
+    return Launch(convolve_tiles, arguments, rows, bands, schedule.grain)

@@ -1,4 +1,4 @@
-"""Plans the tiled convolution: picks its tile by a cost model, and packs its weights to suit."""
+"""Chooses a product's tile by a cost model, and packs the weights to suit."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.frontend.graph.ops.windows import Conv, Sweep
-from runner.frontend.graph.tensor import Array
-from runner.kernels.conv.epilogue import per_channel, plan_epilogue
-from runner.kernels.conv.operands import Operands, choose_operands, has_constant_weights
-from runner.kernels.conv.tiled import Filters, Reduction, Stage, Tile, Walk, convolve_tiles
-from runner.kernels.images import Window, image_of, slide_of, window_rows
-from runner.kernels.layer import Launch, Layer
-from runner.kernels.registry import Place, register
+from runner.frontend.graph.tensor import Array, Shape
+from runner.kernels.arguments import Extent
+from runner.kernels.conv.product import Product, Reduction, Tile
+from runner.kernels.layer import Layer
+from runner.kernels.targets import Target
 
 L1_BYTES = 32 * 1024
 L2_BYTES = 512 * 1024
@@ -22,6 +20,11 @@ DOT_LATENCY = 4  # cycles; two dots and two loads can start in each
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def nominal_line(pixels: int) -> int:
+    """What a resizable layer's tile is chosen for, so that a few tiles serve all widths."""
+    return max(nominal for nominal in (1, 3, 6) if nominal <= pixels)
 
 
 class Problem(NamedTuple):
@@ -49,17 +52,12 @@ def choose_tile(problem: Problem) -> tuple[float, Tile]:
     """The tile with the fewest estimated cycles for one line, and those cycles."""
     options = []
     for vectors in range(1, min(problem.vectors, 8) + 1):
-        # Besides its sums, a tile holds one side of the product whole and one value of the other.
-        fitting = [
-            p
-            for p in range(1, 17)
-            if p * vectors + (vectors if p > 1 else 0) + 2 <= problem.registers
-        ]
-        for pixels in fitting[: problem.line]:
+        for pixels in range(1, min(problem.line, 16) + 1):
             size = pixels * vectors
-            unroll = max(
-                u for u in range(1, max(48 // size, 1) + 1) if problem.groups % u == 0 and u <= 12
-            )
+            # Besides its sums, a tile holds a row of weights, a pixel, and one register to spare.
+            if size + (vectors if pixels > 1 else 0) + 2 > problem.registers:
+                break
+            unroll = max(n for n in range(1, 13) if problem.groups % n == 0 and n * size <= 48)
             chains = min(unroll, max(1, 2 * DOT_LATENCY // size))
             blocks, rest = divmod(problem.vectors, vectors)
             cycles = blocks * _tile_cycles(problem, pixels, vectors, chains)
@@ -70,49 +68,102 @@ def choose_tile(problem: Problem) -> tuple[float, Tile]:
     return min(options)
 
 
+class Geometry(NamedTuple):
+    """A convolution of padded rows."""
+
+    op: Conv
+    channels: int  # of the input, in one group
+    output: Shape
+    depth: int = 1  # of the dot product
+    sum_bytes: int = 4
+
+
 class Schedule(NamedTuple):
     cycles: float
+    geometry: Geometry
     fold: int  # neighbouring pixels computed as one, so that few channels still fill a vector
-    columns: Sweep
+    columns: Sweep  # of those wider pixels
     tile: Tile
     runs: int
     groups: int
     flat: bool
 
+    @property
+    def width(self) -> int:
+        return self.geometry.output[2] // self.fold
 
-def _schedule(layer: Layer[Conv], operands: Operands, fold: int) -> Schedule:
-    op, lanes = layer.op, layer.target.lanes
-    filters, _, _, channels = operands.weights.shape
-    batch, height, width, _ = layer.output.shape
+    @property
+    def filters(self) -> int:
+        """In one group."""
+        return self.geometry.output[3] * self.fold // self.geometry.op.groups
+
+    @property
+    def padded_width(self) -> int:
+        """The input pixels under one output row."""
+        return (self.width - 1) * self.columns.stride + self.columns.reach
+
+    @property
+    def grain(self) -> int:
+        return ceil_div(self.tile.pixels, self.width) if self.flat else 1
+
+    def product(self, pitch: int, line: int) -> Product:
+        """For input rows of `line` elements, with pixels `pitch` apart."""
+        rows, columns = self.geometry.op.rows, self.columns
+        row_step, is_pointwise = (
+            Extent(rows.stride * line),
+            rows == self.geometry.op.columns == Sweep(),
+        )
+        pixel_step = row_step if self.flat and not is_pointwise else columns.stride * pitch
+        reduction = Reduction(
+            rows.size,
+            Extent(rows.dilation * line),
+            self.runs,
+            columns.dilation * pitch,
+            self.groups,
+        )
+        return Product(self.tile, reduction, Extent(self.width), pixel_step, row_step, self.flat)
+
+
+def _schedule(geometry: Geometry, target: Target, fold: int, resizable: bool) -> Schedule:
+    op, (batch, height, width, filters) = geometry.op, geometry.output
     columns = op.columns
     if fold > 1:
         size = columns.reach + (fold - 1) * columns.stride
         columns = replace(columns, size=size, stride=fold * columns.stride, dilation=1)
     runs = 1 if columns.dilation == 1 else columns.size
-    groups = ceil_div(columns.size // runs * channels, operands.depth)
-    pointwise = op.rows == op.columns == Sweep()
-    flat = pointwise or (width == fold and batch == 1)
+    groups = ceil_div(columns.size // runs * geometry.channels, geometry.depth)
+    flat = op.rows == op.columns == Sweep() or (width == fold and batch == 1)
     pixels = batch * height * width // fold
     line = pixels if flat else width // fold
-    vectors = ceil_div(filters // op.groups * fold, lanes)
-    wide_sums = operands.bias.itemsize // 4
-    problem = Problem(
-        line, vectors, groups, runs * op.rows.size, 4 * lanes, layer.target.registers // wide_sums
+    vectors = ceil_div(filters // op.groups * fold, target.lanes)
+    registers = target.registers * 4 // geometry.sum_bytes
+    if resizable:
+        line = nominal_line(line)
+    cycles, tile = choose_tile(
+        Problem(line, vectors, groups, runs * op.rows.size, 4 * target.lanes, registers)
     )
-    cycles, tile = choose_tile(problem)
-    return Schedule(cycles * pixels / line, fold, columns, tile, runs, groups, flat)
+    return Schedule(cycles * pixels / line, geometry, fold, columns, tile, runs, groups, flat)
 
 
-def _folds(layer: Layer[Conv]) -> list[int]:
-    _, _, width, filters = layer.output.shape
-    dense = all(layer.pitch(tensor) == filters for tensor in (layer.output, *layer.inputs[3:]))
-    if not (dense and layer.op.groups == 1 and filters % layer.target.lanes):
-        return [1]
-    return [fold for fold in range(1, layer.target.lanes + 1) if width % fold == 0]
+def best_schedule(
+    geometry: Geometry, target: Target, may_fold: bool = True, resizable: bool = False
+) -> Schedule:
+    _, _, width, filters = geometry.output
+    may_fold = may_fold and not resizable and geometry.op.groups == 1 and filters % target.lanes > 0
+    folds = [fold for fold in range(1, target.lanes + 1 if may_fold else 2) if width % fold == 0]
+    return min(
+        (_schedule(geometry, target, fold, resizable) for fold in folds), key=lambda s: s.cycles
+    )
 
 
-def _pack(op: Conv, operands: Operands, schedule: Schedule, lanes: int) -> Array:
-    weights = operands.weights
+def schedule_layer(layer: Layer[Conv], geometry: Geometry) -> Schedule:
+    is_dense = all(layer.pitch(y) == y.shape[3] for y in (layer.output, *layer.inputs[3:]))
+    return best_schedule(geometry, layer.target, is_dense, layer.resizable)
+
+
+def pack_weights(weights: Array, schedule: Schedule, lanes: int) -> Array:
+    """OHWI weights, by convolution group, then block of a tile's vectors, then as Filters says."""
+    op, depth = schedule.geometry.op, schedule.geometry.depth
     filters, rows, _, channels = weights.shape
     if schedule.fold > 1:
         banded = np.zeros(
@@ -122,92 +173,26 @@ def _pack(op: Conv, operands: Operands, schedule: Schedule, lanes: int) -> Array
             start = pixel * op.columns.stride
             banded[pixel, :, :, start : start + op.columns.reach : op.columns.dilation] = weights
         weights = banded
-    count = filters * schedule.fold // op.groups
-    by_run = weights.reshape(op.groups, count, rows * schedule.runs, -1)
-    padded = np.zeros(
-        (
-            op.groups,
-            ceil_div(count, lanes) * lanes,
-            by_run.shape[2],
-            schedule.groups * operands.depth,
-        ),
-        weights.dtype,
+    by_run = weights.reshape(op.groups, schedule.filters, rows * schedule.runs, -1)
+    shape = (
+        op.groups,
+        ceil_div(schedule.filters, lanes) * lanes,
+        by_run.shape[2],
+        schedule.groups * depth,
     )
-    padded[:, :count, :, : by_run.shape[3]] = by_run
-    grouped = padded.reshape(*padded.shape[:2], -1, operands.depth)
+    padded = np.zeros(shape, weights.dtype)
+    padded[:, : schedule.filters, :, : by_run.shape[3]] = by_run
+    grouped = padded.reshape(*shape[:2], -1).view(f"u{depth * weights.itemsize}")
     block = schedule.tile.vectors * lanes
-    blocks = [grouped[:, start : start + block].swapaxes(1, 2) for start in range(0, count, block)]
-    return np.concatenate([part.reshape(op.groups, -1) for part in blocks], axis=1)
-
-
-@register(Conv, Place("host", layout="pitched"), has_constant_weights)
-def conv_tiled(layer: Layer[Conv]) -> Launch:
-    op, lanes = layer.op, layer.target.lanes
-    # With odd channels a pair of bfloat16 would reach into stale scratch, which may hold a NaN.
-    operands = choose_operands(layer, pairs_bfloat16=layer.inputs[1].shape[3] % 2 == 0)
-    schedule = min(
-        (_schedule(layer, operands, fold) for fold in _folds(layer)), key=lambda s: s.cycles
+    blocks = [
+        grouped[:, start : start + block].swapaxes(1, 2) for start in range(0, shape[1], block)
+    ]
+    return np.concatenate([part.reshape(op.groups, -1) for part in blocks], axis=1).view(
+        weights.dtype
     )
-    columns, fold, tile = schedule.columns, schedule.fold, schedule.tile
-    x = image_of(layer, layer.input)._replace(channels=operands.weights.shape[3])
-    rows, bands = window_rows(layer)
-    _, height, width, filter_count = layer.output.shape
-    width //= fold
-    if op.rows == op.columns == Sweep():
-        x, height = x._replace(height=rows), rows
 
-    staged = layer.element(operands.staged)
-    padded = op.rows.before + op.rows.after + op.columns.before + op.columns.after
-    run = columns.size // schedule.runs * x.channels
-    contiguous = x.pitch == x.channels or columns.size == 1
-    skipped = x.data.element == staged and not padded and contiguous and run % operands.depth == 0
-    pitch = x.pitch if skipped else x.channels
-    line = pitch * (x.width if skipped else (width - 1) * columns.stride + columns.reach)
-    step = op.rows.stride * line if width == 1 else columns.stride * pitch
 
-    packed = layer.once(
-        (
-            *layer.inputs[1:3],
-            operands.staged,
-            operands.fill,
-            op.groups,
-            op.columns,
-            fold,
-            tile.vectors,
-        ),
-        lambda: (
-            layer.constant(_pack(op, operands, schedule, lanes)),
-            per_channel(layer, operands.bias, operands.bias.dtype, fold),
-        ),
-    )
-    # Each block of filters passes over the whole band, and each band over all the filters.
-    budget = L1_BYTES // 2 if operands.weights.nbytes < L2_BYTES // 4 else L2_BYTES // 4
-    grain = ceil_div(tile.pixels, width) if schedule.flat else 1
-    row_bytes = max(1, op.rows.stride * line * operands.staged.itemsize)
-    band = min(height, max(budget // row_bytes, 2 * grain, 2 * op.rows.reach))
-    if skipped:
-        stage = Stage(replace(x.data, element=staged), line, 0, 0, True)
-    else:
-        # The last dot group of a run may reach past it, where its weights are zero.
-        scratch = layer.scratch(
-            staged, ((band - 1) * op.rows.stride + op.rows.reach) * line + operands.depth
-        )
-        stage = Stage(scratch, line, operands.offset, operands.fill, False)
-    arguments = (
-        layer.simd,
-        x,
-        Window(slide_of(op.rows), slide_of(columns)),
-        stage,
-        Reduction(
-            op.rows.size,
-            op.rows.dilation * line,
-            schedule.runs,
-            columns.dilation * pitch,
-            schedule.groups,
-        ),
-        tile,
-        Filters(*packed, op.groups, filter_count * fold // op.groups),
-        Walk(height, width, band, step, schedule.flat),
-        plan_epilogue(layer, fold),
-    )
-    return Launch(convolve_tiles, arguments, rows, bands, grain)
+def band_budget(weight_bytes: int) -> int:
+    """Bytes of input to take at a time. Each block of filters passes over the whole band, and each
+    band over all the filters, so large weights want a large band."""
+    return L1_BYTES // 2 if weight_bytes < L2_BYTES // 4 else L2_BYTES // 4

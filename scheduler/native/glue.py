@@ -27,7 +27,7 @@ def kernel_arguments(specialised: tuple[Any, ...], next_word: Callable[[str], Va
 
 
 def glue_for(name: str, specialised: tuple[Any, ...], kernel: str) -> ir.Module:
-    build = linking.new_function(ir.Module(), name, I64, I64.as_pointer())
+    build = linking.new_function(ir.Module(), name, I64, I64.as_pointer(), aligns_stack=True)
     positions = count()
 
     def next_word(kind: str) -> Value:

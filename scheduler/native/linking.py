@@ -89,9 +89,13 @@ def emit_object(
     return target_machine(target).emit_object(optimized_module(glue, kernels, exported, target))
 
 
-def new_function(module: ir.Module, name: str, result: Any, *parameters: Any) -> Builder:
+def new_function(
+    module: ir.Module, name: str, result: Any, *parameters: Any, aligns_stack: bool = False
+) -> Builder:
     """A function whose loops LLVM will not turn into calls of memset or memcpy."""
     function = ir.Function(module, ir.FunctionType(result, parameters), name)
     function.attributes.add("nounwind")
     set.add(function.attributes, '"no-builtins"')  # llvmlite's own `add` knows no string attributes
+    if aligns_stack:  # LLVM aligns spilled vectors only where it has a frame pointer
+        set.add(function.attributes, '"frame-pointer"="all"')
     return ir.IRBuilder(function.append_basic_block())

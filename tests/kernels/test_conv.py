@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from runner.frontend.compose import linear
+from runner.frontend.compose import linear, shapes
 from runner.frontend.graph.ops.windows import Clamp, Conv, Rescale, Rounding, Sweep
 from runner.frontend.graph.tensor import Quantization, constant
 from tests.support.graphs import HOST_TARGETS, build_graph, run_graph
@@ -88,6 +88,26 @@ def test_float(target, seed):
 
     (y,) = run_graph(build_graph(make, feeds), feeds, target)
     np.testing.assert_allclose(y, np.clip(sums + bias + feeds["residual"], -3, 6), atol=2e-4)
+
+
+@pytest.mark.parametrize(("target", "seed"), list(cases(3, 12)))
+def test_winograd(target, seed):
+    random = np.random.default_rng(seed)
+    rows = Sweep(int(random.choice((3, 3, 5))), 1, 1, *map(int, random.integers(0, 3, 2)))
+    columns = Sweep(int(random.choice((3, 4))), int(random.choice((1, 2))), 1, 1, 1)
+    depth, filters = map(int, (random.choice((24, 32, 33)), random.choice((8, 16, 17, 80))))
+    x = random.normal(size=(1, *random.integers(19, 26, 2), depth + seed % 2)).astype(np.float32)
+    weights = random.normal(size=(filters, rows.size, columns.size, depth)).astype(np.float32)
+
+    def make(build, x):
+        channels = shapes.index_axis(build, x, 3, slice(depth))
+        with build.layer("conv", "conv"):
+            return linear.conv(build, Conv(rows, columns), channels, constant(weights))
+
+    (y,) = run_graph(build_graph(make, {"x": x}), {"x": x}, target, {"conv": "conv_winograd"})
+    np.testing.assert_allclose(
+        y, reference_sums(Conv(rows, columns), x[..., :depth], weights), atol=2e-4
+    )
 
 
 @pytest.mark.parametrize(("target", "seed"), list(cases(8, 40)))

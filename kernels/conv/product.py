@@ -1,0 +1,130 @@
+"""The matrix product at the heart of the host's convolutions: register tiles of pixels by channels.
+
+Its left side is padded image rows. Within a window row, taps and channels are one contiguous run,
+so even a first layer of three channels fills the dot product's groups.
+"""
+
+from typing import NamedTuple
+
+from runner.kernels.conv.epilogue import Epilogue, finish
+from runner.kernels.simd.lanewise import dot, splat
+from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.memory import (
+    dot_depth,
+    in_groups,
+    load,
+    load_groups,
+    load_repeated_group,
+    registers,
+)
+from runner.kernels.simd.types import Pointer, Simd, kernel
+
+
+class Tile(NamedTuple):
+    pixels: int
+    vectors: int
+    unroll: int  # dot groups per turn of the innermost loop
+    chains: int  # accumulators per output: a small tile needs several to hide the dot's latency
+
+
+class Reduction(NamedTuple):
+    """The elements under one window: `rows` times `runs` runs of `groups` dot groups."""
+
+    rows: int
+    row_step: int
+    runs: int
+    run_step: int
+    groups: int
+
+
+class Product(NamedTuple):
+    tile: Tile
+    reduction: Reduction
+    width: int  # output pixels in a row
+    pixel_step: int  # input elements from one output pixel to the next
+    row_step: int
+    flat: int  # `pixel_step` also leads from a row's last pixel to the next row's first
+
+
+class Filters(NamedTuple):
+    """Some of a layer's filters. Weights are packed by dot group, then channel, then depth."""
+
+    weights: Pointer
+    bias: Pointer
+    channel: int  # the first one's
+    number: int
+
+
+@kernel
+def filter_size(product: Product, source: Pointer) -> int:
+    reduction = product.reduction
+    return reduction.rows * reduction.runs * reduction.groups * dot_depth(source)
+
+
+@kernel
+def _multiply_tile(
+    simd: Simd, product: Product, source: Pointer, filters: Filters, epilogue: Epilogue, pixel: int
+) -> None:
+    tile, reduction, weights = product.tile, product.reduction, filters.weights
+    wide, depth = in_groups(simd, source), dot_depth(source)
+    vectors = (filters.number + simd.lanes - 1) // simd.lanes
+    size = tile.pixels * vectors
+    sums = registers(load(simd, filters.bias))
+    for index in unrolled(size * tile.chains):
+        start = load(simd, filters.bias + (filters.channel + index % vectors * simd.lanes))
+        sums[index] = start if index < size else splat(simd, 0, start)
+    for row in range(reduction.rows):
+        for run in range(reduction.runs):
+            values = source + (row * reduction.row_step + run * reduction.run_step)
+            for _ in range(reduction.groups // tile.unroll):
+                for turn in unrolled(tile.unroll):
+                    for index in unrolled(size):
+                        place = index // vectors * product.pixel_step + turn * depth
+                        group = load_repeated_group(simd, values + place)
+                        taps = load_groups(
+                            wide, weights + (turn * vectors + index % vectors) * wide.lanes
+                        )
+                        slot = turn % tile.chains * size + index
+                        sums[slot] = dot(sums[slot], group, taps)
+                values += tile.unroll * depth
+                weights += tile.unroll * vectors * wide.lanes
+    for index in unrolled(size * (tile.chains - 1)):
+        sums[index % size] += sums[size + index]
+    for index in unrolled(size):
+        lane = index % vectors * simd.lanes
+        finish(
+            simd,
+            epilogue,
+            sums[index],
+            pixel + index // vectors,
+            filters.channel + lane,
+            filters.number - lane,
+        )
+
+
+@kernel
+def multiply_rows(
+    simd: Simd,
+    product: Product,
+    source: Pointer,
+    filters: Filters,
+    epilogue: Epilogue,
+    row: int,
+    rows: int,
+) -> None:
+    """At most a tile's width of filters, for output rows that start at `row` and at `source`."""
+    lines, length = (1, rows * product.width) if product.flat else (rows, product.width)
+    for line in range(lines):
+        for column in range(0, length, product.tile.pixels):
+            # The last tile moves back to end with the line, and computes some pixels again.
+            start = min(column, length - product.tile.pixels)
+            corner = source + (line * product.row_step + start * product.pixel_step)
+            _multiply_tile(
+                simd, product, corner, filters, epilogue, (row + line) * product.width + start
+            )
+
+
+@kernel
+def even_band(remaining: int, most: int) -> int:
+    """Rows for the next band, such that none is left much shorter than the others."""
+    return remaining // ((remaining + most - 1) // most)
