@@ -32,9 +32,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Input slots that only matter in training. A function may list one, to hold its place in JSON.
 _TRAINING_SLOTS = {"seed", "momentum", "in_accum", "in_state", "dropout_state"}
 # Unknown attributes are common, and harmless but for these, which change the result when set.
-_FUSIONS = {
+_REFUSED_ATTRIBUTES = {
     *("fuse_activation", "fuse_residual_connection", "fuse_relu_before_depthwise_conv"),
-    *("fuse_with_relu", "fuse_scale", "fuse_scaleact", "padding_weights", "decimals"),
+    *("fuse_with_relu", "fuse_scale", "fuse_scaleact", "fuse_brelu"),
+    *("padding_weights", "quantize_weight_bits", "trainable_statistics", "decimals"),
     *(f"fused_{move}_{slot}" for move in ("reshape", "transpose") for slot in ("x", "y", "out")),
 }
 
@@ -59,8 +60,8 @@ class OpFunction:
     def __call__(
         self, build: Builder, inputs: Mapping[str, list[Value]], attributes: Mapping[str, Any]
     ) -> Any:
-        if fused := [name for name in _FUSIONS if attributes.get(name)]:
-            raise UnsupportedError(f"its attribute {min(fused)!r} is not supported")
+        if refused := [name for name in _REFUSED_ATTRIBUTES if attributes.get(name)]:
+            raise UnsupportedError(f"its attribute {min(refused)!r} is not supported")
         arguments = {}
         for name, parameter in self.parameters.items():
             if name in inputs:

@@ -47,7 +47,7 @@ def arithmetic(x, y):
     whole = (x * 10).astype("int32")
     divisor = paddle.full([1], -3, "int32")
     return [
-        *(x + y, x - y, x * y, y / positive, positive**y, x**2, positive**-1.5, x % y),
+        *(x + y, x - y, x * y, y / positive, positive**y, paddle.pow(x, 2), positive**-1.5, x % y),
         *(paddle.maximum(x, y), paddle.minimum(x, y), paddle.add_n([x, x, positive])),
         *(f(positive) for f in (paddle.sqrt, paddle.rsqrt, paddle.log, paddle.reciprocal)),
         *(f(positive) for f in (paddle.log1p, paddle.log2, paddle.log10)),
