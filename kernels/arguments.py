@@ -81,6 +81,12 @@ def leaves(argument: Any) -> Iterator[Any]:
         yield argument
 
 
+def with_varying_extents(argument: Any) -> Any:
+    if not isinstance(argument, tuple):
+        return Varying(argument) if isinstance(argument, Extent) else argument
+    return getattr(argument, "_make", tuple)(map(with_varying_extents, argument))
+
+
 def describe(argument: Any) -> tuple[Any, ...]:
     """An argument's type, as plain data that another process can turn into a Numba type."""
     if isinstance(argument, int):

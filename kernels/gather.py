@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from runner.frontend.graph.ops.axes import Gather, Interpolate, around
 from runner.frontend.graph.tensor import Tensor
+from runner.kernels.arguments import Extent
 from runner.kernels.elementwise.compute import lanes_for
 from runner.kernels.elementwise.copies import as_bits
 from runner.kernels.layer import Band, Launch, Layer
@@ -67,9 +68,9 @@ def gather(layer: Layer[Gather]) -> Launch:
         as_bits(layer.address(x)),
         layer.address(indices),
         as_bits(layer.address(y)),
-        extent,
-        indices.size,
-        inner,
+        Extent(extent),
+        Extent(indices.size),
+        Extent(inner),
     )
     if indices.is_constant:
         picking = picking._replace(
@@ -111,7 +112,12 @@ def interpolate(layer: Layer[Interpolate]) -> Launch:
     outer, extent, inner = around(x.shape, layer.op.axis)
     picks, taps = indices.shape
     picking = Picking(
-        layer.address(x), layer.address(indices), layer.address(y), extent, picks, inner
+        layer.address(x),
+        layer.address(indices),
+        layer.address(y),
+        Extent(extent),
+        Extent(picks),
+        Extent(inner),
     )
     table = layer.constant(weights.values, "float32" if weights.is_float else None)
     return Launch(

@@ -98,7 +98,6 @@ class Shared:
     truncates_bfloat16: bool = False
     views: Mapping[Tensor, View] = field(default_factory=dict)  # other tensors own their bytes
     packed: dict[Hashable, Any] = field(default_factory=dict)
-    resizable: bool = False  # schedules must not depend on an Extent, or only rarely
 
 
 class Layer(Generic[OpT]):
@@ -107,7 +106,7 @@ class Layer(Generic[OpT]):
         while keeping the same rows, bands and grain."""
         self.node = node
         self.frugal = frugal
-        self.resizable = shared.resizable
+        self.resizable = shared.target.resizable
         self.op = node.op
         self.inputs = node.inputs
         self.input = node.input

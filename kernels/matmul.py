@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from runner.frontend.graph.ops.axes import MatMul
 from runner.frontend.graph.tensor import compute_dtype
-from runner.kernels.arguments import Static
+from runner.kernels.arguments import Extent, Static
 from runner.kernels.layer import Band, Launch, Layer
 from runner.kernels.reduce import several_vectors
 from runner.kernels.registry import register
@@ -64,7 +64,10 @@ def matmul(layer: Layer[MatMul]) -> Launch:
     batch, rows, columns = y.shape
     steps = (x.size // batch if x.shape[0] > 1 else 0 for x in (a, b))
     product = Product(
-        layer.address(a), layer.address(b), layer.address(y), rows, a.shape[2], columns, *steps
+        layer.address(a),
+        layer.address(b),
+        layer.address(y),
+        *map(Extent, (rows, a.shape[2], columns, *steps)),
     )
     simd = several_vectors(layer, columns)
     tile = min(rows, 8, max(1, layer.target.registers * layer.target.lanes // simd.lanes - 3))

@@ -6,8 +6,10 @@ import numpy as np
 
 from runner.frontend.graph.ops.windows import Pool
 from runner.frontend.graph.tensor import compute_dtype
+from runner.kernels.arguments import Extent
 from runner.kernels.images import (
     Image,
+    Slide,
     Window,
     image_of,
     pixel_at,
@@ -17,10 +19,10 @@ from runner.kernels.images import (
     window_rows,
 )
 from runner.kernels.layer import Launch, Layer
-from runner.kernels.reduce import Fold, fold_of, several_vectors
+from runner.kernels.reduce import Fold, fold_columns, fold_of, several_vectors
 from runner.kernels.registry import Place, register
-from runner.kernels.simd.lanewise import cast, holds_floats, maximum, minimum, select, splat
-from runner.kernels.simd.memory import load_part, store_part
+from runner.kernels.simd.lanewise import holds_floats, maximum, minimum, select, splat
+from runner.kernels.simd.memory import store_part
 from runner.kernels.simd.types import Simd, Vector, kernel
 
 
@@ -58,11 +60,11 @@ def _pool_vector(
     top += row // y.height * x.height
     total = splat(simd, pooling.fold.identity, pooling.fold.identity)
     for i in range(first_row, last_row):
-        for j in range(first_column, last_column):
-            pixel = pixel_at(x, top + i * window.rows.dilation, left + j * window.columns.dilation)
-            total = pooling.fold.combine(
-                total, cast(load_part(simd, pixel + channel, count), total)
-            )
+        source = pixel_at(
+            x, top + i * window.rows.dilation, left + first_column * window.columns.dilation
+        )
+        taps, step = max(0, last_column - first_column), window.columns.dilation * x.pitch
+        total = fold_columns(simd, pooling.fold, total, source + channel, taps, step, count)
     if pooling.is_average:
         total = average(total, max(1, max(0, last_row - first_row) * (last_column - first_column)))
     store_part(
@@ -93,13 +95,17 @@ def pool(layer: Layer[Pool]) -> Launch:
     if is_average and not x.is_float:
         accumulator = np.promote_types(np.int32, x.dtype)
     is_padded = any((op.rows.before, op.rows.after, op.columns.before, op.columns.after))
+    batch = 1 if layer.target.is_device else min(op.columns.size, 4)
+    window = window_of(op)
+    if y.shape[1:3] == (1, 1):  # the window of a global pool grows with the image
+        window = Window(*(Slide(Extent(s.size), 1, s.dilation, s.before) for s in window))
     bounds = map(accumulator.type, op.clamp.within(y.dtype))
-    pooling = Pooling(fold_of(op.kind, accumulator), is_average, is_padded, *bounds)
+    pooling = Pooling(fold_of(op.kind, accumulator, batch), is_average, is_padded, *bounds)
     arguments = (
         several_vectors(layer, x.shape[3]),
         pooling,
         image_of(layer, x),
-        window_of(op),
+        window,
         image_of(layer, y),
     )
     return Launch(pool_windows, arguments, *window_rows(layer), leads=window_leads(layer))

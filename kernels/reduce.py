@@ -6,7 +6,7 @@ import numpy as np
 
 from runner.frontend.graph.ops.axes import ArgReduce, Reduce, around
 from runner.frontend.graph.tensor import compute_dtype, value_range
-from runner.kernels.arguments import Lanes
+from runner.kernels.arguments import Extent, Lanes
 from runner.kernels.elementwise.functions import maximum, minimum
 from runner.kernels.layer import Band, Launch, Layer
 from runner.kernels.registry import register
@@ -36,14 +36,15 @@ def multiply(a: Vector, b: Vector) -> Vector:
 class Fold(NamedTuple):
     combine: Function
     identity: Any  # a scalar of the accumulator's type
+    batch: int = 1
 
 
-def fold_of(kind: str, dtype: np.dtype) -> Fold:
+def fold_of(kind: str, dtype: np.dtype, batch: int = 1) -> Fold:
     dtype = compute_dtype(dtype)
     low, high = value_range(dtype)
     folds = {"max": (maximum, low), "min": (minimum, high), "product": (multiply, 1)}
     combine, identity = folds.get(kind, (add, 0))
-    return Fold(combine, dtype.type(identity))
+    return Fold(combine, dtype.type(identity), batch)
 
 
 def several_vectors(layer: Layer[Any], extent: int) -> Lanes:
@@ -75,12 +76,21 @@ def fold_line(simd: Simd, fold: Fold, source: Pointer, length: int) -> Vector:
 
 
 @kernel
-def _fold_columns(
-    simd: Simd, fold: Fold, source: Pointer, extent: int, inner: int, count: int
+def fold_columns(
+    simd: Simd, fold: Fold, total: Vector, source: Pointer, extent: int, step: int, count: int
 ) -> Vector:
-    total = splat(simd, fold.identity, fold.identity)
-    for index in range(extent):
-        total = fold.combine(total, cast(load_part(simd, source + index * inner, count), total))
+    """`total` combined with `extent` vectors that lie `step` apart."""
+    identity = splat(simd, fold.identity, fold.identity)
+    whole = extent - extent % fold.batch
+    for start in range(0, whole, fold.batch):
+        # A batch is combined apart, so that only one step in each waits for the running total.
+        part = identity
+        for index in unrolled(fold.batch):
+            value = cast(load_part(simd, source + (start + index) * step, count), total)
+            part = fold.combine(part, value) if index else value
+        total = fold.combine(total, part)
+    for index in range(whole, extent):
+        total = fold.combine(total, cast(load_part(simd, source + index * step, count), total))
     return total
 
 
@@ -103,7 +113,8 @@ def reduce_axis(
             if inner == 1:
                 total = fold_line(simd, fold, source, extent)
             else:
-                total = _fold_columns(simd, fold, source + start, extent, inner, count)
+                total = splat(simd, fold.identity, fold.identity)
+                total = fold_columns(simd, fold, total, source + start, extent, inner, count)
             store_part(y + (row * inner + start), total / extent if is_mean else total, count)
 
 
@@ -115,10 +126,10 @@ def reduce(layer: Layer[Reduce]) -> Launch:
     is_mean = kind == "mean" and (y.is_float or extent > 0)
     arguments = (
         simd,
-        fold_of(kind, y.dtype),
+        fold_of(kind, y.dtype, 1 if layer.target.is_device else 4),
         layer.address(x),
         layer.address(y),
-        extent,
+        Extent(extent),
         inner,
         is_mean,
     )

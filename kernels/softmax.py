@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from runner.frontend.graph.ops.axes import Softmax
+from runner.kernels.arguments import Extent
 from runner.kernels.elementwise.transcendental import exp, log
 from runner.kernels.layer import Band, Launch, Layer
 from runner.kernels.reduce import Fold, across_lanes, add, fold_line, fold_of
@@ -62,7 +63,7 @@ def softmax(layer: Layer[Softmax]) -> Launch:
         largest,
         layer.address(x),
         layer.address(y),
-        x.shape[-1],
+        Extent(x.shape[-1]),
         is_log,
         keeps_powers,
     )

@@ -22,6 +22,8 @@ class Target:
     # The type of activations that its four-deep byte dot product multiplies by int8 weights.
     byte_dot: str | None = None
     is_device: bool = False
+    # Code must serve inputs of any size: each Extent is passed at run time, and decides little.
+    resizable: bool = False
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")

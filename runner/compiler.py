@@ -200,3 +200,11 @@ class Compiler:
         program = assemble(self.plan(signature, traced), 1 if traced else self.options.threads)
         cache.write(disk_key(), program.to_bytes())  # planning may have found inputs that decide
         return program
+
+    def resizable_program(self, signature: Signature) -> Program:
+        """A little slower than `program`, but its routines serve inputs of other sizes too."""
+        from runner.pipeline import plan_graph
+        from runner.scheduler.assembly import assemble
+
+        plan = plan_graph(self.graph(signature), self.source, self.options, resizable=True)
+        return assemble(plan, self.options.threads)

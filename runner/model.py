@@ -17,6 +17,7 @@ from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
 from runner.options import Options
 from runner.results import Event, LayerProfile, MemoryPlan, Profile
+from runner.scheduler.program import Program
 from runner.scheduler.session import Session
 
 Feeds = Mapping[str, ArrayLike] | ArrayLike
@@ -38,6 +39,7 @@ class Model:
         self._output_names = [port.name for port in self.outputs]
         self._sessions: OrderedDict[Any, Session] = OrderedDict()
         self._compiling = threading.RLock()
+        self._expects_other_sizes = False
         self._run_like_last: Callable[[Sequence[Any]], Any] = lambda arrays: None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -124,6 +126,9 @@ class Model:
                 self._session(self.signature())
                 return
         _ = self.compiler.source
+        self._expects_other_sizes = not (
+            self.compiler.has_fixed_shapes or self.compiler.target.is_device
+        )
 
     def _named(self, results: Sequence[Array]) -> dict[str, Array]:
         return dict(zip(self._output_names, results, strict=True))
@@ -141,12 +146,20 @@ class Model:
         with self._compiling:
             session = self._sessions.pop(self.compiler.key(signature, traced), None)
             if session is None:
-                program = self.compiler.program(signature, traced)
-                session = Session(program, self.compiler.options.threads)
+                session = Session(self._program(signature, traced), self.compiler.options.threads)
             self._sessions[self.compiler.key(signature, traced)] = session
             if len(self._sessions) > MAX_SESSIONS:
                 self._sessions.popitem(last=False)
             return session
+
+    def _program(self, signature: Signature, traced: bool) -> Program:
+        """The first size gets code of its own, as it is often the only one. The resizable code is
+        compiled with it, so that no later size has to wait for the compiler."""
+        if self._expects_other_sizes and not traced:
+            resizable = self.compiler.resizable_program(signature)
+            if self._sessions:
+                return resizable
+        return self.compiler.program(signature, traced)
 
     def _run(self, fitted: Fitted) -> list[Array]:
         if not fitted.has_samples:

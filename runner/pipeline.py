@@ -50,10 +50,9 @@ def rewrite(
     return graph, fired
 
 
-def plan_graph(graph: Graph, source: Source, options: Options) -> Plan:
-    return make_plan(
-        rewrite(graph, source, options)[0], find_target(options.target), options.kernels
-    )
+def plan_graph(graph: Graph, source: Source, options: Options, resizable: bool = False) -> Plan:
+    target = replace(find_target(options.target), resizable=resizable)
+    return make_plan(rewrite(graph, source, options)[0], target, options.kernels)
 
 
 def plan_trace(graph: Graph, source: Source, options: Options) -> Plan:

@@ -5,7 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from runner.frontend.graph.tensor import Tensor
-from runner.kernels.arguments import Address, Block, Scratch, Varying, leaves
+from runner.kernels.arguments import (
+    Address,
+    Block,
+    Extent,
+    Scratch,
+    Varying,
+    leaves,
+    with_varying_extents,
+)
 from runner.kernels.targets import host_target
 from runner.planner.plan import BoundLayer, Plan, Step
 from runner.scheduler.cores import usable_cores
@@ -23,6 +31,7 @@ from runner.scheduler.program import (
     aligned,
     as_bytes,
     packed_together,
+    shared_copies,
 )
 from runner.scheduler.tasks import cut_into_tasks, estimated_cycles, predecessors, useful_threads
 
@@ -72,7 +81,9 @@ def assemble(plan: Plan, threads: int | None = 1) -> Program:
 
     for (step, thread), waiting in zip(tasks, successors, strict=True):
         launch, rows = step.launch, (step.first, step.last)
-        arguments = (*launch.arguments, *(rows if rows == (0, launch.rows) else map(Varying, rows)))
+        arguments = (*launch.arguments, *map(Extent if rows == (0, launch.rows) else Varying, rows))
+        if target.resizable:
+            arguments = with_varying_extents(arguments)
         symbol = symbol_of(Routine.of(launch.function, arguments))
         calls.append(Call(symbol, len(words), step.layer, launch.fault, thread, tuple(waiting)))
         words += [word_of(step, leaf) for leaf in leaves(arguments) if is_word(leaf)]
@@ -97,7 +108,9 @@ def assemble(plan: Plan, threads: int | None = 1) -> Program:
         executor=executor,
         routines=list(objects),
         objects=[np.frombuffer(code, np.uint8) for code in objects.values()],
-        constants=packed_together([block.data for block in blocks]),
+        constants=(shared_copies if target.resizable else packed_together)(
+            [block.data for block in blocks]
+        ),
         initial_states=[as_bytes(state.initial) for state in graph.states],
         words=[as_bytes(column) for column in np.array(words, np.int64).reshape(-1, 2).T],
     )

@@ -1,8 +1,10 @@
 """A program: a plan as machine code and plain data. This is what the cache holds."""
 
+import hashlib
 import json
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -109,7 +111,9 @@ _RECORDS: dict[str, Any] = {
 def records_from_json(header: dict[str, Any], records: dict[str, Any]) -> dict[str, Any]:
     """The named lists of NamedTuples, which JSON had made into lists of lists."""
     return {
-        name: [record(*(tuple(x) if isinstance(x, list) else x for x in row)) for row in header[name]]
+        name: [
+            record(*(tuple(x) if isinstance(x, list) else x for x in row)) for row in header[name]
+        ]
         for name, record in records.items()
     }
 
@@ -127,3 +131,15 @@ def packed_together(blocks: list[Array]) -> list[Array]:
         copies[-1][:] = as_bytes(block)
         start += size
     return copies
+
+
+_in_use: WeakValueDictionary[bytes, Array] = WeakValueDictionary()
+
+
+def shared_copies(blocks: list[Array]) -> list[Array]:
+    """Aligned copies, of which the process has one each: a model's sizes share their weights."""
+    keys = (hashlib.sha256(as_bytes(block).data).digest() for block in blocks)
+    return [
+        _in_use.setdefault(key, packed_together([block])[0])
+        for key, block in zip(keys, blocks, strict=True)
+    ]

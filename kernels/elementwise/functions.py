@@ -100,7 +100,11 @@ def shift_right(x: Vector, count: Vector) -> Vector:
 @kernel
 def high_multiply(a: Vector, b: Vector) -> Vector:
     bits = element_bits(a) - 1
-    product = cast((cast(a, "int64") * cast(b, "int64") + (1 << (bits - 1))) >> bits, a)
+    x, y = cast(a, "int32"), cast(b, "int32")
+    if bits < 31:
+        product = cast((x * y + (1 << (bits - 1))) >> bits, a)
+    else:
+        product = cast(lanewise.multiply_doubling(x, y), a)
     return select((a == b) & (b == -1 << bits), (1 << bits) - 1, product)
 
 

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from runner.frontend.graph.tensor import Shape
-from runner.kernels.arguments import Address, Lanes, Static
+from runner.kernels.arguments import Address, Extent, Lanes, Static
 from runner.kernels.elementwise.expression import Strided, evaluate, line_start
 from runner.kernels.simd.memory import store_part
 from runner.kernels.simd.types import Simd, kernel
@@ -106,9 +106,12 @@ def plan_nest(
         number = next(i for i, x in enumerate(strided) if x is operand)
         offset = sum(i * axis.strides[number] for i, axis in zip(indices, outer, strict=True))
         data: Address = operand.data
-        return Strided(data + offset, tuple(axis.strides[number] for axis in nest))
+        return Strided(
+            data + offset,
+            (*(Extent(axis.strides[number]) for axis in nest[:-1]), line.strides[number]),
+        )
 
-    extents = tuple(axis.extent for axis in nest[1:])
+    extents = tuple(1 if axis is idle else Extent(axis.extent) for axis in nest[1:])
     calls = [
         (
             simd,

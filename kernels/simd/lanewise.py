@@ -60,6 +60,19 @@ def rotate_lanes(x: VectorType, distance: Any) -> Word:
 
 
 @word
+def zip_half(a: VectorType, b: VectorType, upper: Any) -> Word:
+    """Lanes of a and b in turn, from their lower halves or their upper."""
+    lanes = a.form.lanes
+
+    def emit(build: Builder, x: Value, y: Value, half: Value) -> Value:
+        zipped = [lane // 2 + lane % 2 * lanes for lane in range(2 * lanes)]
+        low, high = shuffle(build, x, y, zipped[:lanes]), shuffle(build, x, y, zipped[lanes:])
+        return build.select(build.icmp_unsigned("!=", half, half.type(0)), high, low)
+
+    return Word(a.form, emit)
+
+
+@word
 def cast(x: VectorType, like: Any) -> Word:
     """To the element type of `like`. Floats truncate and saturate to integers; integers wrap."""
     element = element_of(like)
@@ -194,6 +207,11 @@ def multiply_high(x: VectorType, multiplier: VectorType, addend: VectorType) -> 
 @word
 def multiply_high_away(x: VectorType, multiplier: VectorType, addend: VectorType) -> Word:
     return primitive_word("multiply_high_away", x.form, x, multiplier, addend)
+
+
+@word
+def multiply_doubling(x: VectorType, y: VectorType) -> Word:
+    return primitive_word("multiply_doubling", x.form, x, y)
 
 
 @word

@@ -170,3 +170,11 @@ def test_chains_of_moves(seed):
 
     for got, wanted in zip(run(make, x=x), expected[3::3], strict=True):
         np.testing.assert_array_equal(got, wanted)
+
+
+@EVERY_TARGET
+@pytest.mark.parametrize("shape", [(1, 3, 37), (2, 33, 18), (1, 16, 2)])
+def test_tiled_transposes(target, shape):
+    x = np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
+    (y,) = run(lambda build, x: shapes.transpose(build, x, (0, 2, 1)), target, x=x)
+    np.testing.assert_array_equal(y, x.transpose(0, 2, 1))

@@ -37,6 +37,15 @@ def multiply_high_away(site: Site, x: Value, multiplier: Value, addend: Value) -
     return multiply_high(site, x, multiplier, build.sub(addend, sign_bit))
 
 
+def multiply_doubling(site: Site, x: Value, y: Value) -> Value:
+    """x * y / 2^31, rounded half up."""
+    build, wide = site.build, site.result.of("int64")
+    product = build.mul(build.sext(x, wide.type), build.sext(y, wide.type))
+    return build.trunc(
+        build.ashr(build.add(product, wide.constant(2**30)), wide.constant(31)), x.type
+    )
+
+
 def look_up_bytes(site: Site, address: Value, indices: Value) -> Value:
     """Entries of the table of 256 bytes at an address."""
     build, lanes = site.build, site.result.lanes

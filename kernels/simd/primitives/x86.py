@@ -34,7 +34,12 @@ def dot(site: Site, sums: Value, a: Value, b: Value) -> Value | None:
 
 
 def multiply_high(
-    site: Site, x: Value, multiplier: Value, addend: Value, away: bool = False
+    site: Site,
+    x: Value,
+    multiplier: Value,
+    addend: Value,
+    away: bool = False,
+    doubles: bool = False,
 ) -> Value | None:
     """`vpmuldq` multiplies the even lanes, so the odd ones take a second turn."""
     if not _fills_a_register(site):
@@ -50,12 +55,16 @@ def multiply_high(
         total = build.add(product, shuffle(build, addend, addend, range(parity, lanes, 2)))
         if away:
             total = build.sub(total, build.and_(a, pairs.constant(2**31)))
-        sums.append(build.bitcast(total, x.type))
+        sums.append(build.bitcast(build.add(total, total) if doubles else total, x.type))
     return shuffle(build, sums[0], sums[1], [lane | 1 | lane % 2 * lanes for lane in range(lanes)])
 
 
 def multiply_high_away(site: Site, x: Value, multiplier: Value, addend: Value) -> Value | None:
     return multiply_high(site, x, multiplier, addend, away=True)
+
+
+def multiply_doubling(site: Site, x: Value, y: Value) -> Value | None:
+    return multiply_high(site, x, y, site.result.of("int64").constant(2**30), doubles=True)
 
 
 def look_up_bytes(site: Site, address: Value, indices: Value) -> Value | None:
