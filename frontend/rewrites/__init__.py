@@ -25,6 +25,7 @@ from runner.frontend.rewrites.driver import apply_rules
 from runner.frontend.rewrites.duplicates import merge_duplicates
 from runner.frontend.rewrites.planes import fit_planes
 from runner.frontend.rewrites.rule import Rule, rules_in
+from runner.frontend.rewrites.sums import shorten_quantized_sums
 from runner.frontend.rewrites.tables import tabulate
 from runner.frontend.rewrites.vanishing_weights import flush_vanishing_weights
 
@@ -41,6 +42,7 @@ _STAGES: tuple[Stage, ...] = (
     merge_duplicates,
     _FUSION + rules_in(steps),
     tabulate,
+    shorten_quantized_sums,
     _FUSION + rules_in(embeddings, finishing, steps),
     fold_constants,
     flush_vanishing_weights,

@@ -35,6 +35,11 @@ def is_byte(x: Tensor) -> bool:
     return x.dtype.kind in "iu" and x.dtype.itemsize == 1
 
 
+def all_values(x: Tensor) -> Array:
+    """Those of an 8-bit type, in the order of their bits."""
+    return np.arange(256, dtype=np.uint8).view(x.dtype)
+
+
 def varying_inputs(node: Expression) -> list[Tensor]:
     """The inputs that are neither constant scalars nor tables."""
     tables = node.op.tables

@@ -12,7 +12,14 @@ from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.graph.terms import Term, clip, lookup, term
 from runner.frontend.rewrites.constants import evaluate_constants
 from runner.frontend.rewrites.driver import apply_rules
-from runner.frontend.rewrites.expressions import computed, cost, is_byte, is_clamp, only_input
+from runner.frontend.rewrites.expressions import (
+    all_values,
+    computed,
+    cost,
+    is_byte,
+    is_clamp,
+    only_input,
+)
 from runner.frontend.rewrites.rule import Rule, Site
 
 # Up to this cost, computing is faster than looking up.
@@ -24,7 +31,7 @@ def tabulate(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
     pending = {
         node.output: build.add(
             node.op,
-            *(constant(_all_values(x)) if y is x else y for y in node.inputs),
+            *(constant(all_values(x)) if y is x else y for y in node.inputs),
             dtype=node.output.dtype,
         )
         for node in graph.nodes
@@ -60,14 +67,9 @@ def _is_costly(op: Elementwise) -> bool:
     return bool(op.tables) or cost(op) > MAX_COMPUTED_COST
 
 
-def _all_values(x: Tensor) -> Array:
-    """In the order of their bits."""
-    return np.arange(256, dtype=np.uint8).view(x.dtype)
-
-
 def _closed_form(table: Array, x: Tensor) -> Term | None:
     """A round trip through floats is a clamp at most, and a change of signedness is an offset."""
-    values = _all_values(x)
+    values = all_values(x)
     if table.dtype == x.dtype and np.array_equal(table, values.clip(table.min(), table.max())):
         return clip(x, int(table.min()), int(table.max()))
     if table.dtype.kind in "iu" and np.array_equal(table, values.astype(table.dtype) + table[0]):

@@ -10,6 +10,7 @@ from runner.frontend.graph.ops.moves import Pad, Reshape
 from runner.frontend.graph.ops.windows import Clamp, Conv, Pool, Rescale, Rounding, Sweep
 from runner.frontend.graph.tensor import Quantization, constant
 from runner.frontend.graph.terms import apply, clip, maximum, term
+from runner.frontend.quantized import arithmetic
 from runner.frontend.quantized.encoding import Encoding, dequantize, quantize, requantize
 from tests.support.sketch import Sketch
 
@@ -362,6 +363,12 @@ def relu_between_conversions(build):
 @case("tabulate", "Elementwise")
 def change_of_signedness(build):
     return requantize(build, build.quantized_input(2000), Encoding(np.dtype(np.uint8), 0.05, 131))
+
+
+@case("shorten_quantized_sums", "Elementwise")
+def quantized_sum(build):
+    a = build.input(32, 32, dtype=np.int8, quantization=Quantization.per_tensor(0.0371, -9))
+    return arithmetic.add(build, a, build.quantized_input(32), Encoding(a.dtype, 0.0613, 4))
 
 
 @case("fuse_remaining_elementwise", "Elementwise Elementwise")

@@ -1,0 +1,67 @@
+"""Finds integers that give a table over two 8-bit values exactly, as one multiply-add and a shift.
+
+The entry t at (a, b) needs t << shift <= a * first + b * second + offset < (t + 1) << shift, or one
+side of that if it is clamped. For given multipliers this leaves an interval of offsets. Its width
+is concave in the multipliers, so a grid that shrinks around a least-squares fit finds the widest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.frontend.graph.tensor import Array
+
+_GRID = np.mgrid[-4:5, -4:5].reshape(2, -1).T
+_FIRST_STEP_BITS = 14  # the first grid's step is 2^-14: least squares is closer than four of those
+_MIN_SHIFT = 16
+
+
+class Plane(NamedTuple):
+    """clip((a * first + b * second + offset) >> shift, low, high), whose sum fits int32."""
+
+    first: int
+    second: int
+    offset: int
+    shift: int
+    low: int
+    high: int
+
+
+def fit_plane(a: Array, b: Array, table: Array) -> Plane | None:
+    """The three arrays broadcast together. None if no plane was found that gives every entry."""
+    *pairs, results = (x.ravel().astype(np.int64) for x in np.broadcast_arrays(a, b, table))
+    points, low, high = np.array(pairs), int(results.min()), int(results.max())
+    inside = (low < results) & (results < high)
+    design = np.vstack([points, np.ones_like(results)])
+    known = design[:, inside]
+    estimate = np.linalg.lstsq(known @ known.T, known @ results[inside])[0]
+    shift = 31 - int(abs(estimate @ design).max() + 2).bit_length()
+    if shift < _MIN_SHIFT or not inside.any():
+        return None
+    multipliers = np.rint(estimate[:2] * 2**shift).astype(np.int64)
+    # Both are lower bounds: on the offset, and on its negative.
+    floors = _Limits(points[:, results > low], results[results > low] << shift)
+    ceilings = _Limits(-points[:, results < high], 1 - (results[results < high] + 1 << shift))
+    for bits in range(shift - _FIRST_STEP_BITS, -1, -1):
+        floors, ceilings = (limits.near(multipliers, 1 << bits) for limits in (floors, ceilings))
+        candidates = multipliers + (_GRID << bits)
+        multipliers = candidates[np.argmin(floors.bound(candidates) + ceilings.bound(candidates))]
+    offset = int(floors.bound(multipliers))
+    sums = multipliers @ points + offset
+    is_exact = abs(sums).max() < 2**31 and np.array_equal((sums >> shift).clip(low, high), results)
+    first, second = multipliers.tolist()
+    return Plane(first, second, offset, shift, low, high) if is_exact else None
+
+
+class _Limits(NamedTuple):
+    points: Array
+    targets: Array
+
+    def bound(self, multipliers: Array) -> Array:
+        return (self.targets - multipliers @ self.points).max(axis=-1)
+
+    def near(self, multipliers: Array, step: int) -> "_Limits":
+        """Without the limits that are too slack to matter on a grid of this step."""
+        bounds = self.targets - multipliers @ self.points
+        tight = bounds >= bounds.max() - 4096 * step
+        return _Limits(self.points[:, tight], self.targets[tight])
