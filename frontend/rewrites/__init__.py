@@ -23,9 +23,8 @@ from runner.frontend.rewrites.constant_channels import fold_constant_channels
 from runner.frontend.rewrites.constants import fold_constants
 from runner.frontend.rewrites.driver import apply_rules
 from runner.frontend.rewrites.duplicates import merge_duplicates
-from runner.frontend.rewrites.planes import fit_planes
 from runner.frontend.rewrites.rule import Rule, rules_in
-from runner.frontend.rewrites.sums import shorten_quantized_sums
+from runner.frontend.rewrites.sums import fit_planes
 from runner.frontend.rewrites.tables import tabulate
 from runner.frontend.rewrites.vanishing_weights import flush_vanishing_weights
 
@@ -42,12 +41,11 @@ _STAGES: tuple[Stage, ...] = (
     merge_duplicates,
     _FUSION + rules_in(steps),
     tabulate,
-    shorten_quantized_sums,
+    fit_planes,
     _FUSION + rules_in(embeddings, finishing, steps),
     fold_constants,
     flush_vanishing_weights,
     fold_constant_channels,
-    fit_planes,
 )
 
 # What `skip` may name.

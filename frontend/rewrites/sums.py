@@ -22,7 +22,7 @@ MIN_ELEMENTS = 1024
 MIN_COST = 14
 
 
-def shorten_quantized_sums(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
+def fit_planes(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
     alike: dict[Hashable, list[Node[Elementwise]]] = defaultdict(list)
     for node in filter(_is_quantized_sum, graph.nodes):
         operands = tuple((x.dtype, scalar(x)) for x in node.inputs)
@@ -36,7 +36,7 @@ def shorten_quantized_sums(graph: Graph, evaluate: Evaluate, fired: Counter[str]
     ):
         a, b = _every_pair(group[0]).values()
         if plane := fit_plane(a, b, table.reshape(256, 256)):
-            fired["shorten_quantized_sums"] += len(group)
+            fired["fit_planes"] += len(group)
             shortened.update({node: _as_plane(node, plane) for node in group})
     return replace(graph, nodes=tuple(shortened.get(node, node) for node in graph.nodes))
 

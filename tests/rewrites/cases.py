@@ -365,7 +365,7 @@ def change_of_signedness(build):
     return requantize(build, build.quantized_input(2000), Encoding(np.dtype(np.uint8), 0.05, 131))
 
 
-@case("shorten_quantized_sums", "Elementwise")
+@case("fit_planes", "Elementwise")
 def quantized_sum(build):
     a = build.input(32, 32, dtype=np.int8, quantization=Quantization.per_tensor(0.0371, -9))
     return arithmetic.add(build, a, build.quantized_input(32), Encoding(a.dtype, 0.0613, 4))
