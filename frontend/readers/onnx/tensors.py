@@ -1,6 +1,7 @@
 """ONNX's element types, declared values and stored tensors."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
@@ -27,6 +28,12 @@ def converted(build: Builder, x: Tensor | Term, dtype: np.dtype) -> Tensor:
     """A tensor of this type: x itself, if it already is one."""
     x = term(x)
     return x.tensor if x.tensor and x.tensor.dtype == dtype else build.elementwise(x, dtype)
+
+
+def scalar(build: Builder, x: Tensor) -> Any:
+    """The number in an input that decides a shape or an attribute."""
+    require(x.size == 1, f"one value is needed, not the shape {x.shape}")
+    return build.value(x).item()
 
 
 def port(value: ValueInfoProto) -> Port:

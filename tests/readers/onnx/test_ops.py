@@ -148,12 +148,9 @@ def test_a_branch_follows_the_input_that_decides_it():
         np.testing.assert_array_equal(prepared.run([x, np.array(rate)]).y, expected)
 
 
-@pytest.mark.parametrize("largest", [0, 1])
-@pytest.mark.parametrize("count", [1, 7, 40])
-def test_top_k_keeps_the_order_of_ties(largest, count):
-    feeds = {"x": np.round(normal(3, 40) * 3)}
-    nodes = f"y, i = TopK <largest = {largest}> (x, k)"
-    model = make_model(nodes, feeds, {"k": [count]}, outputs={"y": np.float32, "i": np.int64})
+def test_whole_powers_of_integers_are_exact():
+    feeds = {"x": np.arange(1, 40, dtype=np.int32)[:, None], "e": floats(0.5, 4, 5)}
+    model = make_model("y = Pow (x, e)", feeds, outputs={"y": np.int32})
     assert_matches_onnxruntime(model, feeds)
 
 

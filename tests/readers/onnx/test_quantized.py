@@ -133,7 +133,11 @@ def test_qoperators(node, weight_shape):
 
 @pytest.mark.parametrize(
     ("op", "weight_shape"),
-    [("MatMulInteger", (6, 4)), ("ConvInteger <pads = [1, 1, 1, 1]>", (4, 3, 3, 3))],
+    [
+        ("MatMulInteger", (6, 4)),
+        ("ConvInteger <strides = [2, 1]>", (4, 3, 2, 3)),
+        ("ConvInteger <pads = [1, 1, 1, 1]>", (4, 3, 3, 3)),
+    ],
 )
 def test_a_zero_point_found_at_run_time(op, weight_shape, tmp_path):
     feeds = {"x": normal(1, 3, 6, 6)}

@@ -10,6 +10,7 @@ from runner.frontend.graph.builder import Builder, check_limits
 from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.readers.onnx.program import Body
 from runner.frontend.readers.onnx.registry import op
+from runner.frontend.readers.onnx.tensors import scalar
 
 
 @op("Constant")
@@ -47,7 +48,7 @@ def size_of(build: Builder, x: Tensor) -> Tensor:
 def arange(
     build: Builder, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1
 ) -> Tensor:
-    first, stop, step = (build.value(x).item() for x in (start, limit, delta))
+    first, stop, step = (scalar(build, x) for x in (start, limit, delta))
     require(step and math.isfinite((stop - first) / step), f"a step of {step} never reaches {stop}")
     count = math.ceil((stop - first) / step) if start.is_float else -((first - stop) // step)
     result = check_limits(Tensor((max(count, 0),), start.dtype))
@@ -56,4 +57,4 @@ def arange(
 
 @op("If")
 def branch(build: Builder, condition: Tensor, *, then_branch: Body, else_branch: Body) -> Body:
-    return then_branch if build.value(condition).item() else else_branch
+    return then_branch if scalar(build, condition) else else_branch

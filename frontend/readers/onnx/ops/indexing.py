@@ -13,7 +13,7 @@ from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.graph.terms import Term, term
 from runner.frontend.readers.onnx.ops.elementwise import modulo
 from runner.frontend.readers.onnx.registry import Quantized, op
-from runner.frontend.readers.onnx.tensors import converted
+from runner.frontend.readers.onnx.tensors import converted, scalar
 
 SCATTER_KINDS: dict[str, ScatterKind] = {
     "none": "replace",
@@ -94,7 +94,7 @@ def scatter_elements(
 def top_k(
     build: Builder, x: Tensor, k: Tensor, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> tuple[Tensor, Term]:
-    values, indices = indexing.top_k(build, x, int(build.value(k).item()), axis, bool(largest))
+    values, indices = indexing.top_k(build, x, int(scalar(build, k)), axis, bool(largest))
     return values, term(indices).cast(np.int64)
 
 
@@ -102,5 +102,5 @@ def top_k(
 def cumulative_sum(
     build: Builder, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0
 ) -> Tensor:
-    along = build.value(axis).item()
+    along = scalar(build, axis)
     return indexing.cumulative_sum(build, x, along, bool(exclusive), bool(reverse))

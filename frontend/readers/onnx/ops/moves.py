@@ -12,6 +12,7 @@ from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.graph.terms import Term, select, term
 from runner.frontend.readers.onnx.registry import Quantized, op
+from runner.frontend.readers.onnx.tensors import scalar
 
 MOVES = Quantized.MOVES
 
@@ -153,7 +154,7 @@ def pad(
     for position, axis in enumerate(listed_axes(build, axes, x.rank, count)):
         amounts[axis] = (widths[position], widths[count + position])
     shape = [extent + sum(pair) for extent, pair in zip(x.shape, amounts, strict=True)]
-    fill = build.value(value).item() if value and value.size else 0
+    fill = scalar(build, value) if value and value.size else 0
     result = shapes.pad(build, x, amounts, cast(shapes.PadMode, mode), fill)
     if list(result.shape) == shape:
         return result

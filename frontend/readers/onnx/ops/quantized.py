@@ -9,7 +9,7 @@ from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.windows import Conv
-from runner.frontend.graph.tensor import Quantization, Tensor, compute_dtype, constant
+from runner.frontend.graph.tensor import Quantization, Shape, Tensor, compute_dtype, constant
 from runner.frontend.graph.terms import apply, maximum, minimum, select, term
 from runner.frontend.readers.onnx.ops import linear as linear_ops
 from runner.frontend.readers.onnx.ops.window import Window
@@ -96,8 +96,10 @@ def dequantize_linear(
 @op("DynamicQuantizeLinear")
 def dynamic_quantize_linear(build: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     uint8 = np.dtype(np.uint8)
-    low = minimum(reductions.reduce(build, "min", x, range(x.rank), keep_axes=False), 0)
-    high = maximum(reductions.reduce(build, "max", x, range(x.rank), keep_axes=False), 0)
+    # Any order will do, and an image is most likely stored channels last.
+    stored = shapes.move_axis(build, x, 1, -1) if x.rank == 4 else x
+    low = minimum(reductions.reduce(build, "min", stored, range(x.rank), keep_axes=False), 0)
+    high = maximum(reductions.reduce(build, "max", stored, range(x.rank), keep_axes=False), 0)
     scale = build.elementwise(select(apply("equal", low, high), 1, (high - low) / 255))
     zero_point = build.elementwise(apply("round_even", -low / scale), uint8)
     return build.elementwise(quantized_term(term(x) / scale, zero_point, uint8)), scale, zero_point
@@ -110,15 +112,17 @@ def _integer_product(
     weights: Tensor,
     x_zero: Tensor | None,
     weight_zero: Tensor | None,
+    sample_shape: Shape,
 ) -> Tensor:
-    """multiply(x - x_zero, weights - weight_zero), for zero points that broadcast."""
+    """multiply(x - x_zero, weights - weight_zero), for zero points that broadcast. For a uniform
+    x, an input of `sample_shape` gives a result that broadcasts to the whole."""
     x_zero, weight_zero = x_zero or constant(0, x.dtype), weight_zero or constant(0, weights.dtype)
     plain = Quantization.per_tensor(1)
     shared = set(weight_zero.values.flat) if weight_zero.is_constant else set()
     if weights.is_constant and len(shared) == 1 and x_zero.size == 1:
         # Both stay 8-bit: x's zero point, often found at run time, scales a constant.
         weights = build.reshape(weights, weights.shape, Quantization.per_tensor(1, shared.pop()))
-        ones = shapes.broadcast(build, constant(1, x.dtype, plain), x.shape)
+        ones = shapes.broadcast(build, constant(1, x.dtype, plain), sample_shape)
         excess = term(multiply(ones, weights)) * term(x_zero).cast(np.int32)
         return build.elementwise(term(multiply(build.reshape(x, x.shape, plain), weights)) - excess)
     pairs = ((x, x_zero), (weights, weight_zero))
@@ -142,7 +146,11 @@ def conv_integer(
         return linear_ops.convolve(build, operands, window, group)
 
     weight_zero = weight_zero and _spread(build, weight_zero, weights, 0, 0)
-    return _integer_product(build, multiply, x, weights, x_zero, weight_zero)
+    sweeps = window.sweeps(x.shape, weights.shape[2:])
+    padded = any(sweep.before or sweep.after for sweep in sweeps)
+    image = x.shape[2:] if padded or window.is_same else [sweep.reach for sweep in sweeps]
+    sample_shape = (1, x.shape[1], *image)
+    return _integer_product(build, multiply, x, weights, x_zero, weight_zero, sample_shape)
 
 
 @op("MatMulInteger")
@@ -154,6 +162,7 @@ def matmul_integer(
             return linear.dense(build, Conv(), a, shapes.transpose(build, b, (1, 0)))
         return linear.matmul(build, a, b)
 
+    sample_shape = (1, *a.shape[-1:])[-a.rank :]
     if a_zero and a_zero.rank == 1:
         a_zero = _spread(build, a_zero, a, -2, 0)
-    return _integer_product(build, multiply, a, b, a_zero, b_zero)
+    return _integer_product(build, multiply, a, b, a_zero, b_zero, sample_shape)
