@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import geometric_mean
+from typing import Any
 
 from benchmarks import cases, results
 from benchmarks.heat import BASELINE, RUNNER, Result, Rules, race
@@ -32,7 +33,11 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def rules_from(args: argparse.Namespace) -> Rules:
-    plain = {"threads": args.threads or None, "precision": None, "skip_rewrites": []}
+    plain: dict[str, Any] = {
+        "threads": args.threads or None,
+        "precision": None,
+        "skip_rewrites": [],
+    }
     options = plain | {"precision": args.precision, "skip_rewrites": args.skip_rewrite}
     baseline = plain if options != plain else plain | {"threads": 1}
     return Rules(options, baseline if baseline != options else None, args.seconds, args.peers)

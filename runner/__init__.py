@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from runner.accuracy import evaluate as evaluate
+    from runner.comparison import compare as compare
     from runner.frontend.errors import BudgetError as BudgetError
     from runner.frontend.errors import InputError as InputError
     from runner.frontend.errors import ModelError as ModelError
@@ -23,6 +25,8 @@ _HOMES = {
     "RunnerError": "runner.frontend.errors",
     "UnsupportedError": "runner.frontend.errors",
     "Model": "runner.model",
+    "compare": "runner.comparison",
+    "evaluate": "runner.accuracy",
     "inspect": "runner.inspection",
     "load": "runner.model",
 }

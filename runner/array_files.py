@@ -175,7 +175,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     plain = {n: x.astype(np.float32) if x.dtype.kind == "V" else x for n, x in arrays.items()}
     with output_file(path) as file:
         if path.suffix.lower() == ".npy":
-            np.save(file, *plain.values())
+            np.save(file, next(iter(plain.values())))
             return
         with zipfile.ZipFile(file, "w") as archive:  # np.savez cannot take a tensor named "file"
             for name, x in plain.items():

@@ -9,6 +9,9 @@ from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array, Quantization, Shape, is_float, value_range
 from runner.frontend.source import Port
 
+# Adding 0.5 itself would carry the float32 just below a half up to 1.
+_UNDER_HALF = np.nextafter(np.float32(0.5), np.float32(0))
+
 
 def shape_text(shape: Sequence[int | None] | None) -> str:
     return (
@@ -77,8 +80,10 @@ def _quantized(port: Port, x: Array) -> Array:
     """As the model's own quantize layer would: in float32, with ties away from zero."""
     assert port.quantization
     with np.errstate(over="ignore"):
-        steps = (x.astype(np.float32) / np.float32(port.quantization.scale)).astype(np.float64)
-    rounded = np.trunc(steps + np.copysign(0.5, steps)) + port.quantization.zero_point
+        steps = x.astype(np.float32, copy=False) / np.float32(port.quantization.scale)
+    rounded = np.trunc(steps + np.copysign(_UNDER_HALF, steps))
+    rounded = rounded.astype(np.promote_types(port.dtype, np.float32), copy=False)
+    rounded += port.quantization.zero_point
     return np.clip(rounded, *value_range(port.dtype)).astype(port.dtype)
 
 

@@ -45,6 +45,10 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.compiler.path, self.compiler.options)
 
+    def copy(self) -> "Model":
+        """The same file and options, with state of its own."""
+        return Model(self.compiler.path, self.compiler.options)
+
     def __call__(self, *arrays: ArrayLike) -> Any:
         """Arrays in input order. Gives one array, or a tuple of them."""
         result = self._run_like_last(arrays)

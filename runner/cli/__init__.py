@@ -35,6 +35,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # Runner makes no use of NumPy's threads, which would spin at first and disturb its timings.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         return _dispatch(words)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

@@ -1,0 +1,61 @@
+"""`runner compare MODEL OTHER INPUT...`"""
+
+import argparse
+from pathlib import Path
+
+from rich.text import Text
+
+from runner.array_files import read_feeds
+from runner.cli import flags
+from runner.cli.report import DONE, NO, Report, printable
+from runner.cli.tables import Column, show, table
+from runner.comparison import Comparison, compare
+from runner.comparison.difference import FLOAT_TOLERANCE
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    parser.add_argument(
+        "other",
+        metavar="OTHER",
+        type=Path,
+        help="a model, which runs without the options below, or a .npz dump of MODEL's tensors",
+    )
+    flags.add_inputs(parser)
+    parser.add_argument(
+        "--tolerance",
+        metavar="FRACTION",
+        type=float,
+        help="of a tensor's largest magnitude; default: 0 for integers on one scale, "
+        f"else {FLOAT_TOLERANCE}",
+    )
+    flags.add_options(parser)
+
+
+def execute(args: argparse.Namespace) -> Report:
+    model = flags.open_model(args)
+    feeds = read_feeds(model.inputs, args.inputs)
+    result = compare(model, args.other, feeds, tolerance=args.tolerance)
+    return Report(result, lambda: _show(result), DONE if result.first_divergent is None else NO)
+
+
+def _show(result: Comparison) -> None:
+    figures = (Column(title, numeric=True) for title in ("largest error", "relative", "SNR dB"))
+    rows = [
+        (
+            layer.name,
+            "x".join(map(str, layer.shape)),
+            f"{layer.max_error:.3g}",
+            f"{layer.relative_error:.2g}",
+            f"{layer.snr_db:.1f}" if layer.max_error else "equal",
+            Text("diverges" * layer.diverges, "red"),
+        )
+        for layer in result.layers
+    ]
+    show(table([Column("tensor", elastic=True), Column("shape"), *figures, Column("")], rows), "")
+    unpaired = f"; {len(result.unpaired):,} have no counterpart" * bool(result.unpaired)
+    print(f"Compared {len(result.layers):,} tensors on {result.samples:,} sample(s){unpaired}.")
+    if result.first_divergent is None:
+        print("None diverges.")
+    else:
+        print(f"The first to diverge is {printable(result.first_divergent)}")
