@@ -58,7 +58,7 @@ def evaluate(
     board, report = Scoreboard(port, top_k), listener.get()
 
     with _workers(job, model, cluster) as workers:
-        size = min(size, math.ceil(count / (4 * workers.count)))
+        size = min(size, math.ceil(count / (4 * workers.threads)))
         batches = zip(*(_batches(column, size) for column in columns), strict=True)
         results = _in_order(workers, batches)
         for batch_scores, batch_labels in zip(results, _batches(truth, size), strict=True):
@@ -136,7 +136,7 @@ def _in_order(workers: Workers, batches: Iterable[Batch]) -> Iterator[Array]:
     pending: deque[Callable[[], Array]] = deque()
     for batch in batches:
         pending.append(workers.submit(batch))
-        if len(pending) > 2 * workers.count:
+        if len(pending) > 2 * workers.threads:
             yield pending.popleft()()
     while pending:
         yield pending.popleft()()

@@ -67,7 +67,7 @@ class Scoreboard:
             raise InputError(f"output {port.name!r} is {shape_text(shape)}, not a score per class")
         scores = outputs.reshape(len(outputs), -1)
         if is_float(port.dtype):
-            self._require(~np.isnan(scores).any(axis=1), "gives NaN")
+            self._require(np.isnan(scores).sum(axis=1) == 0, "gives NaN")
         if scores.shape[1] > 1:
             return scores
         if not (is_float(port.dtype) or port.quantization):

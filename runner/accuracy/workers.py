@@ -40,7 +40,7 @@ class Job:
                 yield score(tuple(x[number : number + 1] for x in batch))
 
         def score_from_fresh_state(batch: Batch) -> Array:
-            if model.has_state({name: x[:1] for name, x in zip(names, batch, strict=True)}):
+            if model.has_state({name: x[0] for name, x in zip(names, batch, strict=True)}):
                 return np.concatenate(list(score_singly(batch)))
             return score(batch)
 
@@ -48,7 +48,7 @@ class Job:
 
 
 class Workers(NamedTuple):
-    count: int
+    threads: int
     submit: Callable[[Batch], Callable[[], Array]]  # gives a function that waits for the scores
 
 

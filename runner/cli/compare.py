@@ -53,7 +53,9 @@ def _show(result: Comparison) -> None:
         for layer in result.layers
     ]
     show(table([Column("tensor", elastic=True), Column("shape"), *figures, Column("")], rows), "")
-    unpaired = f"; {len(result.unpaired):,} have no counterpart" * bool(result.unpaired)
+    unpaired = f", and left out {len(result.unpaired):,} with no counterpart" * bool(
+        result.unpaired
+    )
     print(f"Compared {len(result.layers):,} tensors on {result.samples:,} sample(s){unpaired}.")
     if result.first_divergent is None:
         print("None diverges.")

@@ -75,7 +75,7 @@ def _confusion_table(confusion: Array, names: Sequence[str]) -> Table:
     def cell(samples: int, is_right: bool) -> Text:
         return Text(str(samples), "green" if is_right else "red") if samples else Text(".", "dim")
 
-    rows = [
+    rows: list[list[str | Text]] = [
         [
             _named(label, names),
             *(cell(samples, label == predicted) for predicted, samples in enumerate(row)),

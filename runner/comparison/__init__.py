@@ -1,30 +1,16 @@
 """Compares a model with another, or with tensors dumped from a device, layer by layer."""
 
-import math
 import os
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from runner.array_files import stored_arrays
+from runner.comparison import pairing
 from runner.comparison.difference import LayerDifference, Tally
-from runner.comparison.pairing import (
-    calls_of,
-    inputs_for_both,
-    is_dump,
-    read_dump,
-    with_dump,
-    with_model,
-)
-from runner.feeds import fit, named_arrays, real_values, shape_text
-from runner.frontend.errors import InputError, OptionError
-from runner.frontend.graph.tensor import Array, Quantization, Shape, is_float
-from runner.frontend.source import Port
+from runner.feeds import named_arrays
+from runner.frontend.errors import OptionError
 from runner.model import Feeds, Model, as_model
 from runner.scheduler.progress import tracked
 
@@ -53,14 +39,16 @@ def compare(
         raise OptionError(f"the tolerance cannot be {tolerance}; use 0 or more, such as 0.05")
     first = as_model(model).copy()
     arrays = named_arrays(first.inputs, feeds)
-    if isinstance(other, Mapping) or (not isinstance(other, Model) and is_dump(Path(other))):
-        calls = calls_of(first, arrays)
-        pairs = with_dump(first, calls, read_dump(other))
+    if isinstance(other, Mapping) or (
+        not isinstance(other, Model) and pairing.is_dump(Path(other))
+    ):
+        calls = pairing.calls_of(first, arrays)
+        pairs = pairing.with_dump(first, calls, pairing.read_dump(other))
     else:
         second = as_model(other).copy()
-        ours, theirs = inputs_for_both(first, second, arrays)
-        calls = calls_of(first, ours)
-        pairs = with_model(first, calls, second, calls_of(second, theirs))
+        ours, theirs = pairing.inputs_for_both(first, second, arrays)
+        calls = pairing.calls_of(first, ours)
+        pairs = pairing.with_model(first, calls, second, pairing.calls_of(second, theirs))
 
     tallies: dict[str, Tally] = {}
     for trace, counterparts in tracked(pairs, "Comparing", len(calls)):

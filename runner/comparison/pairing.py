@@ -126,7 +126,7 @@ def _from_dump(name: str, dumped: Array, ours: Value, sample: int, samples: int)
         dumped = dumped[sample, ...]
     elif samples > 1:
         raise InputError(f"there are {samples} samples, but not on axis 0 of the dump's {name!r}")
-    if in_layout(dumped, shape) is None:
+    if (laid_out := in_layout(dumped, shape)) is None:
         given = shape_text(dumped.shape)
         raise InputError(f"tensor {name!r} is {shape_text(shape)}, but the dump has {given}")
-    return Value(dumped, None if is_float(dumped.dtype) else ours.quantization)
+    return Value(laid_out, None if is_float(dumped.dtype) else ours.quantization)
