@@ -20,7 +20,7 @@ def graph_text(graph: Graph) -> str:
     names.update({x: f"t{number}" for number, x in enumerate(graph.producers)})
 
     def named(x: Tensor) -> str:
-        return names.get(x) or (f"{x.values.item():.6g}" if x.size == 1 else _type_text(x))
+        return names.get(x) or _constant_text(x)
 
     for node in graph.nodes:
         results = ", ".join(f"{names[x]}: {_type_text(x)}" for x in node.outputs)
@@ -32,6 +32,12 @@ def graph_text(graph: Graph) -> str:
 
 def _type_text(x: Tensor) -> str:
     return f"{x.dtype}{list(x.shape)}"
+
+
+def _constant_text(x: Tensor) -> str:
+    if x.size != 1:
+        return _type_text(x)
+    return format(x.values.item(), ".6g" if x.is_float else "")
 
 
 def _op_text(node: Node[Any], operands: list[str]) -> str:

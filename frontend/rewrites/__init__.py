@@ -69,7 +69,7 @@ def rewrite_graph(
     `evaluate` is given graphs of constant nodes, and must run them as they are.
     """
     if unknown := skip - REWRITE_NAMES:
-        raise OptionError(f"there is no rewrite named {min(unknown)!r}")
+        raise OptionError(f"{min(unknown)!r} is not a rewrite that can be skipped")
     live = replace(graph.without_dead_nodes(), source_tensors={})
     fired = +Counter(remove_dead_nodes=len(graph.nodes) - len(live.nodes))
     graph = fold_constants(live, evaluate, fired)

@@ -1,5 +1,5 @@
 """A quantized addition rescales three times. Two products and a shift nearly always give the same
-integers for all 65,536 pairs of inputs, in a quarter of the instructions."""
+integers for all 65,536 pairs of inputs, in far fewer instructions."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
@@ -18,8 +18,9 @@ from runner.frontend.rewrites.expressions import all_values, cost, is_byte, scal
 from runner.frontend.rewrites.plane_fit import Plane, fit_plane
 
 # Under these, trying every pair takes longer than many thousands of runs would save.
-MIN_ELEMENTS = 1024
+MIN_ELEMENTS = 256
 MIN_COST = 14
+MAX_SEARCHES = 256
 
 
 def fit_planes(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
@@ -29,11 +30,10 @@ def fit_planes(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
         alike[node.op, operands].append(node)
     groups = [g for g in alike.values() if sum(node.output.size for node in g) >= MIN_ELEMENTS]
     build = Builder({}, evaluate)
-    pending = [_for_every_pair(build, group[0]) for group in groups]
+    pending = [_for_every_pair(build, group[0]) for group in groups[:MAX_SEARCHES]]
+    tables = evaluate_constants(build.nodes, pending, evaluate)
     shortened = {}
-    for group, table in zip(
-        groups, evaluate_constants(build.nodes, pending, evaluate), strict=True
-    ):
+    for group, table in zip(groups, tables, strict=False):
         a, b = _every_pair(group[0]).values()
         if plane := fit_plane(a, b, table.reshape(256, 256)):
             fired["fit_planes"] += len(group)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from runner.frontend.errors import OptionError
 from runner.frontend.rewrites import REWRITE_NAMES
 from tests.rewrites.cases import CASES
 from tests.support.rewriting import assert_same_results, op_names, rewritten
@@ -9,6 +10,11 @@ from tests.support.rewriting import assert_same_results, op_names, rewritten
 
 def test_every_rewrite_has_a_case():
     assert {case.rewrite for case in CASES.values()} == REWRITE_NAMES
+
+
+def test_an_unknown_name_cannot_be_skipped():
+    with pytest.raises(OptionError, match="'fold_bais' is not a rewrite"):
+        rewritten(CASES["bias"].graph(), skip={"fold_bais"})
 
 
 @pytest.mark.parametrize("name", CASES)
