@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from runner.inspection import inspect as inspect
     from runner.model import Model as Model
     from runner.model import load as load
+    from runner.npu import npu_placement as npu_placement
 
 # Each name is imported when first used, so that `--help` and the compiler's workers start quickly.
 _HOMES = {
@@ -29,6 +30,7 @@ _HOMES = {
     "evaluate": "runner.accuracy",
     "inspect": "runner.inspection",
     "load": "runner.model",
+    "npu_placement": "runner.npu",
 }
 __all__ = list(_HOMES)
 

@@ -50,7 +50,7 @@ _NAMES_IN_FOLDERS = ("*.pdmodel", "*.json", "__model__", "model", "saved_model.p
 def read_model(path: Path | str, arithmetic: str | None = None) -> Source:
     """Reads a model file, or the folder of a Paddle model. Only its own reader is imported."""
     path = Path(path)
-    with _blaming(path):
+    with blaming(path):
         file = _model_in_folder(path) if path.is_dir() else path
         kind = identify(file)
     if kind is None:
@@ -58,11 +58,11 @@ def read_model(path: Path | str, arithmetic: str | None = None) -> Source:
     if kind in _ADVICE:
         raise UnsupportedError(f"{file} is {kind}, which Runner does not run: {_ADVICE[kind]}")
     reader = importlib.import_module(f"runner.frontend.readers.{_READERS[kind]}")
-    with _blaming(file):
+    with blaming(file):
         source: Source = reader.read(file, arithmetic)
 
     def translate(build: Builder) -> Mapping[str, Tensor]:
-        with _blaming(file):
+        with blaming(file):
             return source.translate(build)
 
     return replace(source, translate=translate)
@@ -109,7 +109,7 @@ def _model_in_folder(folder: Path) -> Path:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path) -> Iterator[None]:
     """A damaged file can make a parser raise nearly anything, so readers need not check it all."""
     try:
         yield

@@ -8,7 +8,7 @@ from runner.frontend.errors import OptionError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.tflite import micro, ops  # noqa: F401 (ops fills the registry)
-from runner.frontend.readers.tflite.layer import ANY, REGISTRY
+from runner.frontend.readers.tflite.layer import ANY, REGISTRY, data_type
 from runner.frontend.readers.tflite.model_file import Operator, Subgraph, read_subgraphs
 from runner.frontend.readers.tflite.translation import Translation
 from runner.frontend.source import Port, Source
@@ -37,13 +37,10 @@ def read(path: Path, arithmetic: str | None = None) -> Source:
 
 
 def _unsupported(operator: Operator) -> str | None:
-    entry = REGISTRY.get(operator.name)
-    if entry is None:
+    if operator.name not in REGISTRY:
         return operator.name
-    data = operator.inputs[entry.data_input] if entry.data_input < len(operator.inputs) else None
-    if data and entry.types and data.dtype.name not in entry.types:
-        return f"{operator.name} on {data.dtype}"
-    return None
+    dtype = data_type(operator)
+    return None if dtype in ("", *SUPPORTED_OPS[operator.name]) else f"{operator.name} on {dtype}"
 
 
 def _choose_arithmetic(operators: Sequence[Operator], asked: str | None) -> str:

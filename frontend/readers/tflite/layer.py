@@ -126,3 +126,10 @@ def reads(
         return translate
 
     return register
+
+
+def data_type(operator: Operator) -> str:
+    """The element type that a registered op computes on, or "" if it has none."""
+    entry = REGISTRY[operator.name]
+    data = operator.inputs[entry.data_input :][:1]
+    return data[0].dtype.name if entry.types and data and data[0] else ""

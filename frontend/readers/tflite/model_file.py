@@ -14,18 +14,19 @@ import tflite
 from runner.frontend import limits
 from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import check_limits
-from runner.frontend.graph.tensor import Array, Quantization, Shape, Tensor
+from runner.frontend.graph.tensor import Array, Quantization, Shape, Tensor, constant
+from runner.frontend.readers.tflite.sparse import densify
 
 ABSENT = -1  # the index of an optional operand that was left out
 
 
-def names_of(enum: type) -> dict[int, str]:
+def _names_of(enum: type) -> dict[int, str]:
     return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
 
 
-_OP_NAMES = names_of(tflite.BuiltinOperator)
-_OPTIONS_NAMES = names_of(tflite.BuiltinOptions)
-_TYPE_NAMES = names_of(tflite.TensorType)
+_OP_NAMES = _names_of(tflite.BuiltinOperator)
+_OPTIONS_NAMES = _names_of(tflite.BuiltinOptions)
+_TYPE_NAMES = _names_of(tflite.TensorType)
 _DTYPES = {
     **{
         name: np.dtype(name.lower())
@@ -71,6 +72,9 @@ class Subgraph:
     variables: frozenset[Tensor]  # the tensors that keep their values between calls
     signatures: dict[Tensor, Shape]  # shapes with -1 for the extents that may change
     names: dict[Tensor, str]  # unique and never empty, unlike the file's own
+
+    def name_of(self, operator: Operator) -> str:
+        return self.names[operator.outputs[0]] if operator.outputs else operator.name
 
 
 def read_subgraphs(path: Path) -> tuple[Subgraph, ...]:
@@ -173,12 +177,13 @@ def _tensor(record: Any, buffers: list[Array]) -> Tensor:
     if dtype == OPAQUE or (not raw.size and all(shape)):
         return Tensor(shape, dtype, quantization, name=name)
     if record.Sparsity():
-        raise UnsupportedError(f"tensor {name!r} is stored sparse; convert without sparsity")
+        values = densify(record.Sparsity(), raw.view(dtype), shape)
+        return constant(values, dtype, quantization, name)
     count = math.prod(shape)
     needed = (count + 1) // 2 if type_name == "INT4" else count * dtype.itemsize
     require(raw.size >= needed, f"tensor {name!r} needs {needed} bytes and has {raw.size}")
     values = _nibbles(raw)[:count] if type_name == "INT4" else raw[:needed].view(dtype)
-    return Tensor(shape, dtype, quantization, values.reshape(shape), name)
+    return constant(values.reshape(shape), dtype, quantization, name)
 
 
 def _nibbles(raw: Array) -> Array:

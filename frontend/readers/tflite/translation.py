@@ -49,8 +49,7 @@ class Translation:
 
         self._entered.append(index)
         for operator in subgraph.operators:
-            name = subgraph.names[operator.outputs[0]] if operator.outputs else operator.name
-            with self.build.layer(name, operator.name):
+            with self.build.layer(subgraph.name_of(operator), operator.name):
                 results = self._run_operator(operator, [x and value(x) for x in operator.inputs])
             for declared, result in zip(operator.outputs, results, strict=True):
                 values[declared] = result

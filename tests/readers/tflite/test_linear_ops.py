@@ -3,7 +3,7 @@ import struct
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
-from ai_edge_litert.schema_py_generated import TensorType
+from ai_edge_litert import schema_py_generated as schema
 
 import runner
 from tests.support import tflite_layers as layers
@@ -48,7 +48,7 @@ def test_int16_with_int32_bias(w, dtype):
         weights, _ = layers.weights_for(w, x, shape, per_channel=False)
         bias = w.constant(w.random(7, np.int16), np.int32, (weights.scale * x.scale, 0))
         write(w, x, 7, operands=[weights, bias])
-        w.graph.operators[-1].builtinOptions.quantizedBiasType = TensorType.INT32
+        w.graph.operators[-1].builtinOptions.quantizedBiasType = schema.TensorType.INT32
 
 
 @matches_engines(tflm="int8", litert="int8")
@@ -56,7 +56,7 @@ def test_int4_weights(w, dtype):
     x = w.input((1, 5, 5, 3), dtype)
     bias = w.constant(np.zeros(5), np.int32, (0.05 * x.scale, 0))
     weights = w.tensor((5, 3, 3, 3), dtype, (0.05, 0), data=w.random(68, np.uint8))
-    w.graph.tensors[weights.index].type = TensorType.INT4
+    w.graph.tensors[weights.index].type = schema.TensorType.INT4
     layers.conv(w, x, 5, operands=[weights, bias])
 
 
@@ -65,6 +65,21 @@ def test_float16_weights(w, dtype):
     halves = (w.constant(w.random(shape, np.float16), np.float16) for shape in ((4, 3, 3, 2), 4))
     operands = [w.op("DEQUANTIZE", [half], dtype=dtype) for half in halves]
     layers.conv(w, w.input((1, 5, 5, 2), dtype), 4, operands=operands)
+
+
+@matches_engines(litert="float32")
+def test_sparse_weights(w, dtype):
+    """A 3 x 8 matrix in blocks of 1 x 4, of which three are stored."""
+    sparse = w.tensor((3, 8), dtype, data=w.random(12, dtype))
+    kind, csr = schema.SparseIndexVector.Int32Vector, schema.DimensionType.SPARSE_CSR
+    segments, indices = schema.Int32VectorT([0, 1, 1, 3]), schema.Int32VectorT([1, 0, 1])
+    levels = [
+        schema.DimensionMetadataT(denseSize=3),
+        schema.DimensionMetadataT(csr, 0, kind, segments, kind, indices),
+        schema.DimensionMetadataT(denseSize=4),
+    ]
+    w.graph.tensors[sparse.index].sparsity = schema.SparsityParametersT([0, 1, 2], [1], levels)
+    layers.dense(w, w.input((2, 8), dtype), 3, operands=[w.op("DENSIFY", [sparse]), None])
 
 
 @matches_engines(litert="float32", names=["conv", "depthwise", "dense"], quick=["dense"])

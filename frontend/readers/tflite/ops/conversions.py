@@ -1,4 +1,4 @@
-"""Changes of element type."""
+"""Changes of element type, or of how elements are stored."""
 
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import term
@@ -20,3 +20,9 @@ def dequantize(layer: Layer, x: Tensor) -> Tensor:
 @reads("CAST", ANY)
 def cast(layer: Layer, x: Tensor) -> Tensor:
     return layer.build.elementwise(term(x), layer.output.dtype)
+
+
+@reads("DENSIFY", ANY)
+def densify(layer: Layer, weights: Tensor) -> Tensor:
+    """Sparse weights are made dense as the file is read."""
+    return weights

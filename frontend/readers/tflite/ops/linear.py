@@ -91,11 +91,9 @@ def transposed_conv(
     layer: Layer, shape: Tensor, weights: Tensor, x: Tensor, bias: Tensor | None = None
 ) -> Tensor:
     options = layer.options(tflite.TransposeConvOptions)
-    # TFLite Micro never reads the shape input, and a plan for a device cannot depend on it.
-    is_fixed = not (
-        layer.is_litert or shape.is_constant or shape not in layer.build.inputs.values()
-    )
-    extents = layer.output.shape if is_fixed else layer.build.integers(shape)
+    # TFLite Micro goes by the declared shape, so a device needs no plan for each shape fed.
+    is_ignored = not layer.is_litert and shape in layer.build.inputs.values()
+    extents = layer.output.shape if is_ignored else layer.build.integers(shape)
     require(len(extents) == weights.rank == 4, f"cannot give {extents} with {weights.shape}")
     rows, columns = sweeps(options, Tensor(extents, x.dtype), weights.shape[1:3])
     op = Conv(rows, columns, clamp=layer.clamp(options))

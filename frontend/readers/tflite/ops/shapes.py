@@ -48,10 +48,8 @@ def concatenate(layer: Layer, *parts: Tensor) -> Tensor:
 
 
 def _on_output_scale(layer: Layer, x: Tensor) -> Tensor:
-    """The engines rescale only uint8 parts. For other types, converters add a QUANTIZE."""
-    quantization = layer.output.quantization
-    if x.dtype != np.uint8 or x.quantization == quantization:
-        return layer.build.reshape(x, x.shape, quantization)
+    if not (x.quantization and layer.output.quantization) or Encoding.of(x) == layer.encoding:
+        return x
     source, output = Encoding.of(x), layer.encoding
     factor = np.float32(source.scale) * (1 / np.float32(output.scale))
     steps = term(x).cast(np.float32) * factor + np.float32(-source.zero_point) * factor
