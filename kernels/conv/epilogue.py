@@ -161,6 +161,8 @@ def plan_epilogue(layer: Layer[Conv], fold: int = 1) -> Epilogue:
         )
     else:
         scale, constants = add_residual, Residual(output, 0)
+    if y.dtype == np.int64:  # the sums may still be narrower
+        clamp = clamp.within(accumulator_of(layer))
     low, high = map(np.float32 if y.is_float else int, clamp)
     return Epilogue(scale, constants, low, high, output, layer.pitch(y) * fold)
 

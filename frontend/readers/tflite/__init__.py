@@ -1,7 +1,7 @@
 """The TFLite reader."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from runner.frontend.errors import OptionError, UnsupportedError, require
@@ -25,7 +25,8 @@ def read(path: Path, arithmetic: str | None = None) -> Source:
     engine = _choose_arithmetic(operators, arithmetic)
     main = subgraphs[0]
     require(len(set(main.inputs)) == len(main.inputs), "an input is listed twice")
-    inputs, outputs = _ports(main)
+    inputs = tuple(_ports(main, main.inputs, "input"))
+    outputs = tuple(_ports(main, main.outputs, "output"))
 
     def translate(build: Builder) -> dict[str, Tensor]:
         translation = Translation(build, subgraphs, engine)
@@ -54,20 +55,20 @@ def _choose_arithmetic(operators: Sequence[Operator], asked: str | None) -> str:
     return asked or ("litert" if obstacles else "tflm")
 
 
-def _ports(main: Subgraph) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
-    def port(tensor: Tensor, fallback: str, shape: tuple[int | None, ...] | None) -> Port:
-        name = main.names[tensor] if tensor.name else fallback
-        if tensor.dtype.name not in ANY:
-            raise UnsupportedError(f"{name!r} has an element type that is not supported")
-        return Port(name, shape, tensor.dtype, tensor.quantization)
+def _ports(main: Subgraph, tensors: Sequence[Tensor], role: str) -> Iterator[Port]:
+    is_fixed = not any(None in _open_shape(main, x) for x in main.inputs)
+    for position, x in enumerate(tensors):
+        has_name = x.name and tensors.index(x) == position
+        name = main.names[x] if has_name else f"{role}_{position}"
+        if x.dtype.name not in ANY:
+            raise UnsupportedError(f"{role} {name!r} has an element type that is not supported")
+        # Converters write an empty shape for a scalar, but also for one that they do not know.
+        is_known = x.shape or role == "input"
+        shape = x.shape if is_fixed else _open_shape(main, x)
+        yield Port(name, shape if is_known else None, x.dtype, x.quantization)
 
-    def open_shape(tensor: Tensor) -> tuple[int | None, ...]:
-        """An open batch is pinned to the stored extent, as on a device."""
-        open_axes = {axis for axis, n in enumerate(main.signatures[tensor]) if axis and n < 0}
-        return tuple(None if axis in open_axes else n for axis, n in enumerate(tensor.shape))
 
-    inputs = tuple(port(x, f"input_{i}", open_shape(x)) for i, x in enumerate(main.inputs))
-    is_fixed = not any(None in open_shape(x) for x in main.inputs)
-    # Converters write an empty shape for a scalar, but also for a shape that they do not know.
-    shapes = [(x.shape if is_fixed else open_shape(x)) or None for x in main.outputs]
-    return inputs, tuple(port(x, f"output_{i}", shapes[i]) for i, x in enumerate(main.outputs))
+def _open_shape(main: Subgraph, x: Tensor) -> tuple[int | None, ...]:
+    """An open batch is pinned to the stored extent, as on a device."""
+    open_axes = {axis for axis, extent in enumerate(main.signatures[x]) if axis and extent < 0}
+    return tuple(None if axis in open_axes else extent for axis, extent in enumerate(x.shape))

@@ -3,8 +3,9 @@
 from runner.frontend.readers.tflite.layer import data_type
 from runner.frontend.readers.tflite.model_file import Operator
 
-_MISSING = """Convolution2DTransposeBias DENSIFY GELU LOCAL_RESPONSE_NORMALIZATION ONE_HOT POW RANGE RANK
-    REDUCE_ANY REDUCE_PROD RELU_0_TO_1 RELU_N1_TO_1 SCATTER_ND SELECT SIGN TILE TOPK_V2"""
+_MISSING = """Convolution2DTransposeBias DENSIFY GELU LOCAL_RESPONSE_NORMALIZATION ONE_HOT POW
+    RANGE RANK REDUCE_ANY REDUCE_PROD RELU_0_TO_1 RELU_N1_TO_1 SCATTER_ND SELECT SIGN TILE
+    TOPK_V2"""
 _MISSING_ON_TYPE = {
     "int8": "EXP LOG SQRT",
     "int16": """ARG_MAX ARG_MIN BATCH_TO_SPACE_ND DIV EMBEDDING_LOOKUP EQUAL EXP FILL GATHER GREATER
@@ -26,7 +27,11 @@ def obstacle(operator: Operator) -> str | None:
     is_missing = name in _MISSING_ON_TYPE.get(dtype, "").split()
     if is_missing or name not in _ONLY_ON_TYPE.get(dtype, name).split():
         return f"{name} on {dtype}"
-    if name in _WEIGHTED.split() and dtype == "float32" and any(x.dtype.itemsize == 1 for x in inputs):
+    if (
+        name in _WEIGHTED.split()
+        and dtype == "float32"
+        and any(x.dtype.itemsize == 1 for x in inputs)
+    ):
         return f"{name} on float32 with 8-bit weights"
     if name == "FILL" and inputs and not inputs[0].is_constant:
         return "FILL of a computed shape"

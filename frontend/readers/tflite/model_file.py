@@ -12,7 +12,7 @@ import numpy as np
 import tflite
 
 from runner.frontend import limits
-from runner.frontend.errors import UnsupportedError, require
+from runner.frontend.errors import require
 from runner.frontend.graph.builder import check_limits
 from runner.frontend.graph.tensor import Array, Quantization, Shape, Tensor, constant
 from runner.frontend.readers.tflite.sparse import densify

@@ -2,8 +2,8 @@ import struct
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import OpResolverType
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import OpResolverType
 
 import runner
 from tests.support import tflite_layers as layers
