@@ -42,6 +42,13 @@ def average(total: Vector, cells: int) -> Vector:
 
 
 @kernel
+def pooled(pooling: Pooling, total: Vector, cells: int) -> Vector:
+    if pooling.is_average:
+        total = average(total, cells)
+    return minimum(maximum(total, pooling.low), pooling.high)
+
+
+@kernel
 def _pool_vector(
     simd: Simd,
     pooling: Pooling,
@@ -65,13 +72,8 @@ def _pool_vector(
         )
         taps, step = max(0, last_column - first_column), window.columns.dilation * x.pitch
         total = fold_columns(simd, pooling.fold, total, source + channel, taps, step, count)
-    if pooling.is_average:
-        total = average(total, max(1, max(0, last_row - first_row) * (last_column - first_column)))
-    store_part(
-        pixel_at(y, row, column) + channel,
-        minimum(maximum(total, pooling.low), pooling.high),
-        count,
-    )
+    cells = max(1, max(0, last_row - first_row) * (last_column - first_column))
+    store_part(pixel_at(y, row, column) + channel, pooled(pooling, total, cells), count)
 
 
 @kernel
@@ -87,8 +89,7 @@ def pool_windows(
                 _pool_vector(simd, pooling, x, window, y, row, column, whole, x.channels - whole)
 
 
-@register(Pool, Place(layout="pitched"))
-def pool(layer: Layer[Pool]) -> Launch:
+def pooling_of(layer: Layer[Pool]) -> Pooling:
     op, x, y = layer.op, layer.input, layer.output
     is_average = op.kind == "average"
     accumulator = compute_dtype(x.dtype)
@@ -96,14 +97,19 @@ def pool(layer: Layer[Pool]) -> Launch:
         accumulator = np.promote_types(np.int32, x.dtype)
     is_padded = any((op.rows.before, op.rows.after, op.columns.before, op.columns.after))
     batch = 1 if layer.target.is_device else min(op.columns.size, 4)
+    bounds = map(accumulator.type, op.clamp.within(y.dtype))
+    return Pooling(fold_of(op.kind, accumulator, batch), is_average, is_padded, *bounds)
+
+
+@register(Pool, Place(layout="pitched"))
+def pool(layer: Layer[Pool]) -> Launch:
+    op, x, y = layer.op, layer.input, layer.output
     window = window_of(op)
     if y.shape[1:3] == (1, 1):  # the window of a global pool grows with the image
         window = Window(*(Slide(Extent(s.size), 1, s.dilation, s.before) for s in window))
-    bounds = map(accumulator.type, op.clamp.within(y.dtype))
-    pooling = Pooling(fold_of(op.kind, accumulator, batch), is_average, is_padded, *bounds)
     arguments = (
         several_vectors(layer, x.shape[3]),
-        pooling,
+        pooling_of(layer),
         image_of(layer, x),
         window,
         image_of(layer, y),

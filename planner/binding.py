@@ -1,11 +1,12 @@
 """Picks each node's kernel and lets it declare its launches."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 from runner.frontend.errors import OptionError
 from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.tensor import Tensor
+from runner.kernels.accumulate import accumulating
 from runner.kernels.layer import Launch, Layer, Shared, View
 from runner.kernels.registry import LAYOUTS, Kernel, Layout, pick
 from runner.kernels.targets import Target
@@ -13,6 +14,13 @@ from runner.planner.plan import BoundLayer
 from runner.planner.views import layout_of, view_through
 
 VIEW = "view"
+
+
+class Alternatives(NamedTuple):
+    """The slower ways to run a layer, which need less memory."""
+
+    frugal: BoundLayer | None = None  # has less scratch
+    accumulating: BoundLayer | None = None  # takes its input a few rows at a time
 
 
 def forced_kernels(graph: Graph, by_layer: Mapping[str, str]) -> dict[Node[Any], str]:
@@ -36,6 +44,7 @@ class Binder:
         self._graph = graph
         self._target = target
         self._forced = forced_kernels(graph, forced)
+        self._packed: dict[Hashable, Any] = {}
 
     def _pick(self, node: Node[Any], layout: Layout = "dense") -> Kernel:
         return pick(node, self._target, layout, self._forced.get(node))
@@ -44,12 +53,30 @@ class Binder:
         """Whether the node's best kernel takes the layout: a view must not cost a slower one."""
         return self._pick(node).place.admits(node, self._target, layout)
 
-    def bind(self, nodes: Sequence[Node[Any]], views: Mapping[Tensor, View]) -> list[BoundLayer]:
-        shared = Shared(self._target, self._graph.truncates_bfloat16, views)
-        return [self._bind(node, shared) for node in nodes]
+    def bind(self, node: Node[Any], views: Mapping[Tensor, View]) -> BoundLayer:
+        return self._bind(self._layer(node, views))
 
-    def _bind(self, node: Node[Any], shared: Shared) -> BoundLayer:
-        layer = Layer(node, shared)
+    def alternatives(self, fast: BoundLayer, views: Mapping[Tensor, View]) -> Alternatives:
+        node = fast.node
+        if not fast.launches:
+            return Alternatives()
+        frugal = self._bind(self._layer(node, views, frugal=True)) if fast.scratch_bytes else fast
+        saves = frugal.scratch_bytes < fast.scratch_bytes and _cuts(frugal) == _cuts(fast)
+        layer = self._layer(node, views)
+        launch = None if node in self._forced else accumulating(layer)
+        return Alternatives(
+            frugal if saves else None,
+            launch and BoundLayer(node, launch.function.__name__, (launch,), layer.scratch_bytes),
+        )
+
+    def _layer(
+        self, node: Node[Any], views: Mapping[Tensor, View], frugal: bool = False
+    ) -> Layer[Any]:
+        shared = Shared(self._target, self._graph.truncates_bfloat16, views, self._packed)
+        return Layer(node, shared, frugal)
+
+    def _bind(self, layer: Layer[Any]) -> BoundLayer:
+        node = layer.node
         through = view_through(node, layer.view(node.input))
         if through and through.coincides(layer.view(node.output), node.output.shape):
             return BoundLayer(node, VIEW, (), 0)
@@ -60,3 +87,7 @@ class Binder:
         return BoundLayer(
             node, kernel.name if launches else VIEW, tuple(launches), layer.scratch_bytes
         )
+
+
+def _cuts(layer: BoundLayer) -> list[Any]:
+    return [(each.rows, each.bands, each.grain, each.in_place) for each in layer.launches]

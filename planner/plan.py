@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.tensor import Tensor
@@ -20,6 +20,12 @@ class BoundLayer:
     launches: tuple[Launch, ...]
     scratch_bytes: int
 
+    @property
+    def ops(self) -> str:
+        """The source ops that it does the work of."""
+        names = dict.fromkeys(source.op for source in self.node.layers)
+        return "+".join(names) or type(self.node.op).__name__
+
 
 class Step(NamedTuple):
     """Rows `first` to `last` of one launch of the plan's layer number `layer`."""
@@ -32,19 +38,23 @@ class Step(NamedTuple):
     origins: Mapping[Tensor, int] = {}
 
 
+Kind = Literal["input", "output", "state", "activation", "window", "scratch"]
+
+
 class Placement(NamedTuple):
     """Bytes of the arena, held from layer `first` to layer `last`, both included."""
 
-    tensor: Tensor | None  # None for scratch
+    name: str
+    kind: Kind
     offset: int
-    size: int
+    size: int  # for a tensor that rolls through a cascade, that of its window
     first: int
     last: int
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    graph: Graph
+    graph: Graph  # with its nodes in running order. Each state's `updated` lies on its `current`.
     target: Target
     layers: tuple[BoundLayer, ...]
     steps: tuple[Step, ...]
@@ -54,10 +64,24 @@ class Plan:
     placements: tuple[Placement, ...]
     live_bytes: tuple[int, ...]  # by layer
     arena_bytes: int
+    cascades: tuple[range, ...] = ()  # the stretches of layers that run a few rows at a time
+    extra_work: float = 0  # estimated, as a share of the fastest plan's instructions
 
     @property
     def lower_bound_bytes(self) -> int:
+        """No choice of offsets could do better for these steps."""
         return max(self.live_bytes, default=self.arena_bytes)
+
+    @property
+    def peak_layer(self) -> int | None:
+        return self.live_bytes.index(self.lower_bound_bytes) if self.layers else None
+
+    @property
+    def live_at_peak(self) -> list[Placement]:
+        """From the largest down."""
+        peak = self.peak_layer or 0
+        live = (each for each in self.placements if each.first <= peak <= each.last)
+        return sorted(live, key=lambda each: -each.size)
 
     def arena_offset(self, step: Step, address: Address) -> int:
         """Where an address that is not a constant's points during a step.

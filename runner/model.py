@@ -113,7 +113,8 @@ class Model:
 
     def plan(self, feeds: Feeds | None = None) -> MemoryPlan:
         """Where every tensor lies. A model whose shapes are open needs sample inputs."""
-        return MemoryPlan.of(self.compiler.plan(self.signature(feeds)))
+        plan = self.compiler.plan(self.signature(feeds))
+        return MemoryPlan.of(plan, self.compiler.source.own_arena_bytes)
 
     def signature(self, feeds: Feeds | None = None) -> Signature:
         if feeds is None:

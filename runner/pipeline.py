@@ -52,7 +52,8 @@ def rewrite(
 
 def plan_graph(graph: Graph, source: Source, options: Options, resizable: bool = False) -> Plan:
     target = replace(find_target(options.target), resizable=resizable)
-    return make_plan(rewrite(graph, source, options)[0], target, options.kernels)
+    graph = rewrite(graph, source, options)[0]
+    return make_plan(graph, target, options.kernels, options.optimize, options.ram_bytes)
 
 
 def plan_trace(graph: Graph, source: Source, options: Options) -> Plan:

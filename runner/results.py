@@ -8,6 +8,16 @@ from runner.frontend.graph.tensor import Shape
 if TYPE_CHECKING:
     from runner.planner.plan import Plan
 
+# The parts that RAM is split into, by the kind of a planned tensor.
+PARTS = {
+    "input": "inputs_and_outputs",
+    "output": "inputs_and_outputs",
+    "activation": "activations",
+    "window": "activations",
+    "state": "state",
+    "scratch": "scratch",
+}
+
 
 class Event(NamedTuple):
     """One task of a run. Times are in seconds from the run's start."""
@@ -44,6 +54,7 @@ class PlannedTensor:
     """Bytes of the arena, held from layer `first` to layer `last`, both included."""
 
     name: str
+    kind: str  # input, output, state, activation, window (a cascade's rolling rows) or scratch
     offset: int
     bytes: int
     first: int
@@ -51,19 +62,45 @@ class PlannedTensor:
 
 
 @dataclass(frozen=True)
+class PlannedLayer:
+    name: str
+    ops: str
+    kernel: str
+    shape: Shape
+    live_bytes: int
+    cascade: int | None  # layers with the same number take turns, a few rows at a time
+
+
+@dataclass(frozen=True)
 class MemoryPlan:
     target: str
-    arena_bytes: int
-    lower_bound_bytes: int
+    arena_bytes: int  # all RAM but the stack
+    lower_bound_bytes: int  # the live bytes of the peak layer: no offsets could do better
+    file_arena_bytes: int | None  # of the plan that the model file carries, if it has one
+    extra_instructions: float  # estimated, as a share of the fastest plan's
+    peak_layer: int | None
+    bytes_at_peak: dict[str, int]  # they add up to the lower bound, and the bytes that overlap
+    layers: tuple[PlannedLayer, ...]
     tensors: tuple[PlannedTensor, ...]
 
     @classmethod
-    def of(cls, plan: "Plan") -> "MemoryPlan":
-        tensors = tuple(
-            PlannedTensor(
-                "scratch" if p.tensor is None else p.tensor.name or plan.layers[p.first].node.name,
-                p.offset, p.size, p.first, p.last,
-            )
-            for p in plan.placements
-        )  # fmt: skip
-        return cls(plan.target.name, plan.arena_bytes, plan.lower_bound_bytes, tensors)
+    def of(cls, plan: "Plan", file_arena_bytes: int | None = None) -> "MemoryPlan":
+        cascades = {layer: n for n, span in enumerate(plan.cascades) for layer in span}
+        layers = tuple(
+            PlannedLayer(x.node.name, x.ops, x.kernel, x.node.output.shape, live, cascades.get(n))
+            for n, (x, live) in enumerate(zip(plan.layers, plan.live_bytes, strict=True))
+        )
+        at_peak = dict.fromkeys(PARTS.values(), 0)
+        for placement in plan.live_at_peak:
+            at_peak[PARTS[placement.kind]] += placement.size
+        return cls(
+            plan.target.name,
+            plan.arena_bytes,
+            plan.lower_bound_bytes,
+            file_arena_bytes,
+            plan.extra_work,
+            plan.peak_layer,
+            at_peak,
+            layers,
+            tuple(PlannedTensor(*placement) for placement in plan.placements),
+        )

@@ -38,8 +38,8 @@ from runner.scheduler.tasks import cut_into_tasks, estimated_cycles, predecessor
 
 def summarize(layer: BoundLayer, live_bytes: int) -> LayerSummary:
     node = layer.node
-    ops = "+".join(dict.fromkeys(source.op for source in node.layers)) or type(node.op).__name__
-    return LayerSummary(node.name, ops, layer.kernel, node.output.shape, node.macs, live_bytes)
+    shape = node.output.shape
+    return LayerSummary(node.name, layer.ops, layer.kernel, shape, node.macs, live_bytes)
 
 
 def slots_of(plan: Plan, tensors: Iterable[tuple[str, Tensor]]) -> list[Slot]:

@@ -1,0 +1,183 @@
+"""Plays a plan's steps on the model of the arena."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from runner.frontend.graph.ops.moves import Concat, Reshape
+from runner.frontend.graph.tensor import Tensor
+from runner.kernels.arguments import Address
+from runner.kernels.layer import Launch
+from runner.kernels.slide import WORD
+from runner.planner.checker.addresses import Grid, is_true_view, lies_on, places_of_parts
+from runner.planner.checker.contents import Contents, Region
+from runner.planner.checker.failures import Failure, PlanError
+from runner.planner.plan import BoundLayer, Plan, Step
+
+
+def check_plan(plan: Plan) -> None:
+    replay = _Replay(plan)
+    for number, steps in groupby(plan.steps, lambda step: step.layer):
+        replay.make_views_before(number)
+        layer, together = plan.layers[number], list(steps)
+        if len(layer.launches) > 1:
+            replay.run(layer, together)
+            continue
+        for step in together:
+            if step.launch in layer.launches:
+                replay.run(layer, [step])
+            else:
+                replay.slide(step)
+    replay.make_views_before(len(plan.layers))
+    replay.finish()
+
+
+def _name(layer: BoundLayer) -> str:
+    return f"layer {layer.node.name!r}"
+
+
+class _Replay:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._contents = Contents(plan.arena_bytes)
+        self._regions = {x: Grid.of(plan, x).region() for x in plan.offsets}
+        self._values: dict[Tensor, Tensor] = {}  # a reshaped tensor is the same value as its input
+        self._rows_done: dict[Launch, int] = {}
+        self._viewed = 0
+        graph = plan.graph
+        given = (*graph.inputs.values(), *(state.current for state in graph.states))
+        for x in given:
+            self._contents.write(x, self._aligned(x, self._regions[x], "an input"), "an input")
+        for x in given:
+            self._require(x, self._regions[x], "an input or state")
+
+    def _require(self, tensor: Tensor, region: Region, reader: str) -> None:
+        self._contents.require(self._values.get(tensor, tensor), region, reader)
+
+    def _aligned(self, tensor: Tensor, region: Region, user: str) -> Region:
+        if region.address % min(tensor.dtype.itemsize, self._plan.target.alignment):
+            raise PlanError(Failure.MISALIGNED, user)
+        return region
+
+    def make_views_before(self, stop: int) -> None:
+        for layer in self._plan.layers[self._viewed : stop]:
+            node = layer.node
+            if layer.launches:
+                continue
+            if not is_true_view(self._plan, node):
+                raise PlanError(Failure.WRONG_VIEW, _name(layer))
+            if isinstance(node.op, Reshape):
+                self._values[node.output] = self._values.get(node.input, node.input)
+                continue
+            for x in (x for x in node.inputs if not x.is_constant):
+                self._require(x, self._regions[x], _name(layer))
+            self._contents.hold(node.output, self._regions[node.output])
+        self._viewed = max(self._viewed, stop)
+
+    def _touched(self, step: Step, tensor: Tensor, by_rows: bool) -> Region:
+        region = self._regions[tensor]
+        address = self._plan.arena_offset(step, Address(tensor, tensor.dtype.name))
+        band = step.launch.bands.get(tensor) if by_rows and not region.shape else None
+        if band is None:
+            return region._replace(address=address)
+        rows, size = band.touched(step.first, step.last), tensor.nbytes // band.rows
+        return Region(address, rows.start * size, rows.stop * size)
+
+    def run(self, layer: BoundLayer, steps: Sequence[Step]) -> None:
+        """One step, or all those of a layer that has several launches."""
+        for step in steps:
+            if step.first != self._rows_done.get(step.launch, 0) or step.last < step.first:
+                raise PlanError(Failure.MISSING_ROWS, _name(layer))
+            self._rows_done[step.launch] = step.last
+        step, node, name, contents = steps[0], layer.node, _name(layer), self._contents
+        by_rows = len(layer.launches) == 1 and (step.first, step.last) != (0, step.launch.rows)
+        reads = {x: self._touched(step, x, by_rows) for x in node.inputs if not x.is_constant}
+        writes = {y: self._aligned(y, self._touched(step, y, by_rows), name) for y in node.outputs}
+        if step.launch.accumulates and step.last < step.launch.rows:
+            writes = {}
+        for x, region in reads.items():
+            self._require(x, region, name)
+        stores = list(writes.values())
+        if isinstance(node.op, Concat) and not by_rows:
+            parts = places_of_parts(self._plan, node)
+            stores = [grid.region() for x, grid in parts if not lies_on(self._plan, x, grid)]
+        for stored in stores:
+            contents.require_inside(stored, name)
+            for x, read in reads.items():
+                if contents.meet(read, stored) and not _is_declared(layer, step, x, read, stored):
+                    raise PlanError(Failure.UNSAFE_OVERLAP, name)
+        self._use_scratch(layer, step, [*reads.values(), *stores])
+        if isinstance(node.op, Concat) and not by_rows:
+            for stored in stores:
+                contents.spoil(stored, name)
+            contents.hold(node.output, writes[node.output])
+        else:
+            for y, region in writes.items():
+                self._write_rows(y, region, step, name)
+
+    def _write_rows(self, y: Tensor, region: Region, step: Step, name: str) -> None:
+        if region.shape and step.first:  # a strided output counts as written by its first rows
+            self._contents.require(y, region, name)
+        self._contents.write(y, region, name)
+
+    def _use_scratch(self, layer: BoundLayer, step: Step, operands: Sequence[Region]) -> None:
+        if not layer.scratch_bytes:
+            return
+        name = _name(layer)
+        scratch = Region(self._plan.scratch_offsets[step.layer], 0, layer.scratch_bytes)
+        self._contents.require_inside(scratch, name)
+        if scratch.address % self._plan.target.alignment:
+            raise PlanError(Failure.MISALIGNED, name)
+        if any(self._contents.meet(scratch, operand) for operand in operands):
+            raise PlanError(Failure.SCRATCH_CLASH, name)
+        if step.launch.accumulates and step.first:
+            self._contents.require(layer, scratch, name)
+        self._contents.write(layer, scratch, name)
+
+    def slide(self, step: Step) -> None:
+        name = f"a slide before {_name(self._plan.layers[step.layer])}"
+        source, window = (x for x in step.launch.arguments if isinstance(x, Address))
+        assert isinstance(source.owner, Tensor)
+        old, start = self._plan.arena_offset(step, source), step.first * WORD
+        new = self._plan.arena_offset(step, window) - start
+        if old % WORD or new % WORD:
+            raise PlanError(Failure.MISALIGNED, name)
+        if new > old:
+            raise PlanError(Failure.UNSAFE_OVERLAP, name)
+        held = self._contents.held(source.owner)
+        self._contents.require_inside(Region(old, start, step.last * WORD), name)
+        self._contents.spoil(Region(new, start, step.last * WORD), name)
+        if held and held.address == old:
+            moved = Region(new, max(held.start, start), min(held.stop, step.last * WORD))
+            self._contents.hold(source.owner, moved)
+
+    def finish(self) -> None:
+        plan = self._plan
+        for layer in plan.layers:
+            if any(self._rows_done.get(launch) != launch.rows for launch in layer.launches):
+                raise PlanError(Failure.MISSING_ROWS, _name(layer))
+        for name, y in plan.graph.outputs.items():
+            self._require(y, Region(plan.offsets[y], 0, y.nbytes), f"output {name!r}")
+            if self._regions[y].shape:
+                raise PlanError(Failure.WRONG_VIEW, f"output {name!r}")
+        for state in plan.graph.states:
+            name = f"state {state.current.name!r}"
+            if self._regions[state.updated] != self._regions[state.current]:
+                raise PlanError(Failure.STATE_MISPLACED, name)
+            self._require(state.updated, self._regions[state.updated], name)
+
+
+def _is_declared(layer: BoundLayer, step: Step, x: Tensor, read: Region, stored: Region) -> bool:
+    """Whether the kernel has said that its output may meet this input in this way."""
+    launch, y = step.launch, layer.node.output
+    if read.shape or stored.shape:
+        return False
+    if read == stored and all(x in each.in_place for each in layer.launches):
+        return True
+    if len(layer.launches) > 1 or x not in launch.leads or x not in launch.bands:
+        return False
+    band = launch.bands[x]
+    return all(
+        stored.address + row * y.nbytes // launch.rows + launch.leads[x]
+        <= read.address + band.touched(row, row + 1).start * x.nbytes // band.rows
+        for row in range(step.first, step.last)
+    )

@@ -1,0 +1,122 @@
+"""Cuts the layers into the segments that stay under a limit in bytes for the fewest instructions.
+
+This is a shortest path: the cheapest way to the end of each layer is the cheapest way to an earlier
+one, plus a segment. Working a cascade out takes time, so it is done only for those that bounds on
+their bytes and on their instructions cannot rule out.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runner.planner.plan import BoundLayer
+from runner.planner.segments import Chase, Segment, Segments, instructions
+
+LONGEST_CASCADE = 40
+_PRECISION = 0.002  # of the lowest limit
+
+
+class Choice(NamedTuple):
+    """A segment as it will run."""
+
+    segment: Segment
+    layers: list[BoundLayer]
+    chase: Chase | None
+    peak: int
+    extra: float  # instructions
+
+
+def _fitted(segment: Segment, limit: float) -> Choice | None:
+    """The cheapest way to stay under the limit. An overlap is used only where it is needed."""
+    best = None
+    for chase in dict.fromkeys((None, segment.chase)):
+        layers, peak, extra = [], 0, segment.sliding
+        for held, ways in zip(segment.held, segment.ways, strict=True):
+            held -= chase.saved if chase else 0
+            way = next((w for w in ways if held + w.layer.scratch_bytes <= limit), None)
+            if way is None:
+                break
+            layers.append(way.layer)
+            peak, extra = max(peak, held + way.layer.scratch_bytes), extra + way.extra
+        else:
+            if best is None or extra < best.extra:
+                best = Choice(segment, layers, chase, peak, extra)
+    return best
+
+
+def peak_of(choices: list[Choice]) -> int:
+    return max((choice.peak for choice in choices), default=0)
+
+
+class Search:
+    def __init__(self, segments: Segments) -> None:
+        self._segments = segments
+        self._lives = lives = segments.lives
+        self.fastest = sum(map(instructions, lives.layers))
+        # By tensor: the rows that some reader's window keeps from one of its calls to the next.
+        self._kept = dict.fromkeys(lives.born, 0)
+        for layer in lives.layers:
+            for x, band in layer.launches[0].bands.items() if layer.launches else ():
+                if band.stride < band.reach < band.rows and not x.is_constant:
+                    base, size = lives.base(x), band.reach * (x.nbytes // band.rows)
+                    self._kept[base] = max(self._kept[base], size)
+
+    def under(self, limit: float, allowance: float = math.inf) -> list[Choice] | None:
+        """`allowance` is the most extra instructions, as a share of the fastest plan's."""
+        count = len(self._lives.layers)
+        most = math.nextafter(allowance * self.fastest, math.inf) if self.fastest else math.inf
+        extra = [0.0] + [most] * count
+        arrivals: dict[int, Choice] = {}
+        reached = 0
+        for stop in range(1, count + 1):
+            if stop - reached > LONGEST_CASCADE:
+                return None
+            for segment in self._worth_trying(stop, limit, extra):
+                choice = _fitted(segment, limit)
+                if choice and extra[segment.start] + choice.extra < extra[stop]:
+                    extra[stop] = extra[segment.start] + choice.extra
+                    arrivals[stop], reached = choice, stop
+        if reached < count:
+            return None
+        choices = []
+        while reached:
+            choices.append(arrivals[reached])
+            reached = choices[-1].segment.start
+        return choices[::-1]
+
+    def _worth_trying(self, stop: int, limit: float, extra: list[float]) -> Iterator[Segment]:
+        """Segments that end before layer `stop`. `extra[stop]` falls as they are tried."""
+        segments, lives = self._segments, self._lives
+        if lives.carried[stop] > limit:
+            return
+        if extra[stop - 1] < extra[stop]:
+            yield segments.alone(stop - 1)
+        if not (lives.layers[stop - 1].launches and extra[stop] > 0):
+            return
+        for accumulates in (False, True)[: 1 + segments.can_accumulate(stop - 1)]:
+            calling, windows = 0.0, 0
+            for start in reversed(range(max(stop - LONGEST_CASCADE, 0), stop)):
+                layer, sums = lives.layers[start], accumulates and start == stop - 1
+                if not (sums or segments.cascades[start]):
+                    break
+                if not layer.launches:
+                    continue
+                calling += min(way.extra for way in segments.in_rows(start, sums)[1])
+                if lives.dies.get(layer.node.output, stop) < stop:
+                    windows += self._kept[layer.node.output]
+                if calling >= extra[stop] or windows + lives.carried[stop] > limit:
+                    break
+                if extra[start] + calling < extra[stop] and windows + lives.carried[start] <= limit:
+                    yield segments.cascade(start, stop, accumulates)
+
+    def lowest_limit(self, allowance: float) -> int:
+        carried = self._lives.carried
+        low, high = max(carried[0], carried[-1]) - 1, peak_of(self.under(math.inf) or [])
+        while high - low > max(1, high * _PRECISION):
+            # From above, so that few cascades are worked out for limits that nothing can meet.
+            limit = max((low + high) // 2, high * 3 // 4)
+            if choices := self.under(limit, allowance):
+                high = peak_of(choices)
+            else:
+                low = limit
+        return high
