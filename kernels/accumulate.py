@@ -90,14 +90,17 @@ def accumulating(layer: Layer[Any]) -> Launch | None:
     unflattened = layer.view(x).base.shape
     rows = math.prod(unflattened[: row_axes(unflattened)])
     match layer.op:
-        case Pool() if _is_global(layer):
-            return _pool(layer, pooling_of(layer), x.shape[1])
+        case Pool(rows=sweep) if _is_global(layer):
+            return _pool(layer, pooling_of(layer), x.shape[1], sweep.size)
         case Reduce(kind, axis) if around(x.shape, axis)[0] == 1 and x.shape[axis] % rows == 0:
             if (kind == "mean" and not y.is_float) or y.dtype.kind == "b":
                 return None  # these do not divide or clamp as a pool does
             bounds = map(compute_dtype(y.dtype).type, value_range(y.dtype))
-            return _pool(layer, Pooling(fold_of(kind, y.dtype), kind == "mean", 0, *bounds), rows)
-        case Conv(groups=groups) if _is_global(layer) and x not in layer.inputs[1:]:
+            pooling = Pooling(fold_of(kind, y.dtype), kind == "mean", 0, *bounds)
+            return _pool(layer, pooling, rows, rows)
+        case Conv(sweep, groups=groups) if _is_global(layer) and sweep.size == x.shape[1]:
+            if x in layer.inputs[1:]:
+                return None
             if groups > 1:
                 return _conv(layer, *x.shape[1:])
             return _conv(layer, rows, 1, x.size // rows) if x.size % rows == 0 else None
@@ -105,26 +108,22 @@ def accumulating(layer: Layer[Any]) -> Launch | None:
 
 
 def _is_global(layer: Layer[Conv | Pool]) -> bool:
-    """Whether there is one window, which is exactly the image."""
-    op, (batch, height, width, _) = layer.op, layer.input.shape
-    whole = Sweep(height, op.rows.stride), Sweep(width, op.columns.stride)
-    return batch == 1 and (op.rows, op.columns) == whole
+    """Whether there is one window, as wide as the image and with no padding or gaps."""
+    rows, columns = layer.op.rows, layer.op.columns
+    plain = Sweep(rows.size, rows.stride), Sweep(layer.input.shape[2], columns.stride)
+    return layer.output.shape[:3] == (1, 1, 1) and (rows, columns) == plain
 
 
-def _launch(layer: Layer[Any], function: Any, rows: int, per_row: int, *arguments: Any) -> Launch:
-    bands = {layer.input: Band(rows)}
-    arguments = (Lanes(1), *arguments)
-    return Launch(function, arguments, rows, bands, cost=Cost(per_row), accumulates=True)
-
-
-def _pool(layer: Layer[Any], pooling: Pooling, rows: int) -> Launch | None:
+def _pool(layer: Layer[Any], pooling: Pooling, rows: int, used: int) -> Launch | None:
+    """Of the input's `rows`, the window covers the first `used`."""
     x, y = layer.input, layer.output
-    if rows == 1:
+    if used == 1:
         return None
-    image = Image(layer.address(x), rows, x.size // (rows * y.size), y.size, y.size)
+    image = Image(layer.address(x), used, x.size // (rows * y.size), y.size, y.size)
     sums = layer.scratch(pooling.fold.identity.dtype.name, y.size)
-    per_row = 6 * x.size // rows + 12 * y.size
-    return _launch(layer, accumulate_pool, rows, per_row, pooling, image, sums, layer.address(y))
+    arguments = (Lanes(1), pooling, image, sums, layer.address(y))
+    cost = Cost(6 * x.size / rows + 12 * y.size)
+    return Launch(accumulate_pool, arguments, used, {x: Band(rows)}, cost=cost, accumulates=True)
 
 
 def _conv(layer: Layer[Conv], rows: int, width: int, channels: int) -> Launch | None:
@@ -133,6 +132,7 @@ def _conv(layer: Layer[Conv], rows: int, width: int, channels: int) -> Launch | 
         return None
     filters, depth = layer.output.size, channels // layer.op.groups
     arguments = (
+        Lanes(1),
         Image(layer.address(x), rows, width, channels, channels),
         Image(layer.address(weights), rows, width, depth, depth),
         filters,
@@ -142,4 +142,5 @@ def _conv(layer: Layer[Conv], rows: int, width: int, channels: int) -> Launch | 
         layer.scratch(accumulator_of(layer).name, filters),
         plan_epilogue(layer),
     )
-    return _launch(layer, accumulate_conv, rows, filters * (7 * width * depth + 12), *arguments)
+    cost = Cost(filters * (7 * width * depth + 12))
+    return Launch(accumulate_conv, arguments, rows, {x: Band(rows)}, cost=cost, accumulates=True)

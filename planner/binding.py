@@ -62,12 +62,12 @@ class Binder:
             return Alternatives()
         frugal = self._bind(self._layer(node, views, frugal=True)) if fast.scratch_bytes else fast
         saves = frugal.scratch_bytes < fast.scratch_bytes and _cuts(frugal) == _cuts(fast)
-        layer = self._layer(node, views)
-        launch = None if node in self._forced else accumulating(layer)
-        return Alternatives(
-            frugal if saves else None,
-            launch and BoundLayer(node, launch.function.__name__, (launch,), layer.scratch_bytes),
-        )
+        return Alternatives(frugal if saves else None, self._accumulating(self._layer(node, views)))
+
+    def _accumulating(self, layer: Layer[Any]) -> BoundLayer | None:
+        if layer.node in self._forced or (launch := accumulating(layer)) is None:
+            return None
+        return BoundLayer(layer.node, launch.function.__name__, (launch,), layer.scratch_bytes)
 
     def _layer(
         self, node: Node[Any], views: Mapping[Tensor, View], frugal: bool = False

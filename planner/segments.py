@@ -163,7 +163,7 @@ class Segments:
         upcoming, needed = next(reads, None), 0
         for position, call, _ in uses[output]:
             while upcoming and upcoming.position <= position:
-                upcoming, needed = next(reads, None), upcoming.needed_after
+                needed, upcoming = upcoming.needed_after, next(reads, None)
             if call.output is not output or not call.writes:
                 continue
             if upcoming:
