@@ -126,12 +126,12 @@ def pad(w, x, amounts, fill=None):
 
 
 def concat(w, parts, axis):
-    shape = np.concatenate([np.empty(part.shape) for part in parts], axis).shape
+    shape = np.concatenate([np.zeros(part.shape) for part in parts], axis).shape
     return w.op("CONCATENATION", parts, options("Concatenation", axis=axis), shape=shape)
 
 
 def reduce(w, name, x, axes, keep=False, quantization=None):
-    shape = np.empty(x.shape).sum(tuple(axes), keepdims=keep).shape
+    shape = np.zeros(x.shape).sum(tuple(axes), keepdims=keep).shape
     table = options("Reducer", keepDims=keep)
     return w.op(name, [x, w.constant(axes)], table, shape=shape, quantization=quantization)
 

@@ -20,13 +20,13 @@ class Translation:
         self.build = build
         self.subgraphs = subgraphs
         self.arithmetic = arithmetic
-        self.variables = Variables()
+        self.variables = Variables(build)
         self._entered: list[int] = []
         self._work = 0
 
     def run_model(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         outputs = self.run_subgraph(0, inputs)
-        self.variables.keep(self.build)
+        self.variables.keep()
         return outputs
 
     def run_subgraph(self, index: int, inputs: Sequence[Tensor]) -> list[Tensor]:

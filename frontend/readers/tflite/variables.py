@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from runner.frontend.errors import UnsupportedError
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Array, Tensor
 
@@ -10,7 +9,8 @@ Key = Tensor | str
 
 
 class Variables:
-    def __init__(self) -> None:
+    def __init__(self, build: Builder) -> None:
+        self._build = build
         self.values: dict[Key, Tensor] = {}  # as far as the call has come
         self._at_start: dict[Key, Tensor] = {}
         self._initial: dict[Key, Array] = {}
@@ -27,11 +27,8 @@ class Variables:
     def start_from_assigned(self) -> None:
         """Makes what was assigned so far the initial values."""
         for key in self.values.keys() - self._at_start.keys():
-            value = self.values.pop(key)
-            if not value.is_constant:
-                raise UnsupportedError("a variable's initial value is not a constant")
-            self._initial[key] = value.values
+            self._initial[key] = self._build.value(self.values.pop(key))
 
-    def keep(self, build: Builder) -> None:
+    def keep(self) -> None:
         for key, kept in self._at_start.items():
-            build.keep_state(kept, self.values[key], self._initial[key])
+            self._build.keep_state(kept, self.values[key], self._initial[key])

@@ -5,7 +5,7 @@ import pytest
 
 import runner
 from tests.support import tflite_layers as layers
-from tests.support.tflite_engines import assert_matches_engine
+from tests.support.tflite_engines import assert_matches_engine, assert_same, run_litert
 from tests.support.tflite_op_tests import MICRO, matches_engines
 from tests.support.tflite_writer import Writer, options
 
@@ -29,6 +29,16 @@ def test_lstm_with_coupled_gates_peepholes_and_projection(w, dtype):
     operands += [weights(5, 6), weights(5), *state]
     table = options("UnidirectionalSequenceLSTM", fusedActivationFunction=layers.TANH, projClip=0.4)
     w.op("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, table, shape=(2, 4, 5))
+
+
+@pytest.mark.slow
+def test_hybrid_lstm_is_near_litert(tmp_path):
+    """LiteRT rounds the activations to 8 bits at each step, and Runner keeps them as floats."""
+    w = Writer.seeded()
+    y = layers.lstm(w, w.input((1, 5, 7), np.float32), 16, hybrid=True)
+    feeds = w.feeds()
+    (expected,) = run_litert(w, [feeds])
+    assert_same(runner.load(w.save(tmp_path)).run(feeds)[y.name], expected[y.name], y.name, 0.02)
 
 
 def svdf(w, dtype, history_type):
