@@ -32,7 +32,7 @@ def lower(graph: Graph, names: Mapping[Tensor, str]) -> Layers:
 def _refuse_what_mace_lacks(graph: Graph) -> None:
     state = {state.current for state in graph.states}
     if stateful := [node for node in graph.nodes if not state.isdisjoint(node.inputs)]:
-        raise UnsupportedError(f"MACE has no state between calls, as in {_listing(stateful)}")
+        raise UnsupportedError(f"MACE has no state between calls, needed by {_listing(stateful)}")
     if unknown := [node for node in graph.nodes if type(node.op) not in LOWERINGS]:
         raise UnsupportedError(f"MACE has no op for {_listing(unknown)}")
     for name, x in (*graph.inputs.items(), *graph.outputs.items()):
