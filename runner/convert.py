@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from runner import pipeline
+from runner.array_files import PathLike, read_feeds
 from runner.feeds import fit_samples, named_arrays
 from runner.frontend.errors import InputError, OptionError, UnsupportedError
 from runner.frontend.graph.graph import Graph
@@ -44,10 +45,10 @@ class Converted:
 
 
 def convert(
-    model: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    model: PathLike,
+    output: PathLike,
     precision: str | None = None,
-    calibrate: Feeds | None = None,
+    calibrate: Feeds | PathLike | None = None,
     feeds: Feeds | None = None,
 ) -> Converted:
     """`calibrate` holds the samples for int8. `feeds` fixes shapes that the model leaves open."""
@@ -80,7 +81,9 @@ def _destinations(output: Path, source: Source) -> tuple[Path, Path]:
     return paths
 
 
-def _samples(source: Source, calibrate: Feeds) -> list[Array]:
+def _samples(source: Source, calibrate: Feeds | PathLike) -> list[Array]:
+    if isinstance(calibrate, str | os.PathLike):
+        calibrate = read_feeds(source.inputs, [calibrate])
     samples = fit_samples(source.inputs, named_arrays(source.inputs, calibrate)).arrays
     if not len(samples[0]):
         raise InputError("there are no samples to calibrate on")
@@ -139,17 +142,18 @@ def _ranges(model: Layers, samples: Sequence[Array]) -> int8.Ranges:
 def _plan(file: MaceFile, shapes: Mapping[str, Shape]) -> int:
     """Fills in each op's `mem_id`, and returns the arena's size. The file is read back for its
     tensors' sizes, so one that Runner could not open is never written."""
-    source, ops = mace.as_source(file), file.model.net_def[0].op
-    graph = _translated(source, shapes)
+    source, (net,) = mace.as_source(file), file.model.net_def
+    graph, ops = _translated(source, shapes), net.op
+    outputs = {info.name for info in net.output_info}
     buffers: dict[str, Buffer] = {}
     for moment, op in enumerate(ops):
         for name in buffers.keys() & set(op.input):
             buffers[name] = buffers[name]._replace(last=moment)
         for name in op.output:
-            x, is_output = graph.source_tensors[name], name in graph.outputs
+            x, is_output = graph.source_tensors[name], name in outputs
             is_narrow = source.stores_bfloat16 and x.dtype == np.float32 and not is_output
             buffers[name] = Buffer(x.size * 2 if is_narrow else x.nbytes, moment, moment)
-    for name in buffers.keys() & graph.outputs.keys():
+    for name in buffers.keys() & outputs:
         buffers[name] = buffers[name]._replace(last=len(ops))
     offsets = dict(zip(buffers, allocate(list(buffers.values()), _ALIGNMENT), strict=True))
     for op in ops:

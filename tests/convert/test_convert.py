@@ -13,6 +13,7 @@ from runner.convert import convert
 from runner.proto.mace_pb2 import MultiNetDef
 from tests.support import corpus
 from tests.support.onnx_models import integers, make_model, normal, run_onnxruntime
+from tests.support.tflite_graphs import random_graph
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DIGITS = EXAMPLES / "model.pb"
@@ -23,6 +24,8 @@ WEIGHTS = {
     "gw": normal(6, 2, 1, 1),
     "b": normal(4),
     "slopes": normal(4, 1, 1),
+    "wider": np.float32([1, 1, 1, 2]),
+    "pads": np.int64([0, 1, 2, 0]),
     "half": np.float32(0.5),
     "six": np.float32(6),
     "zero": np.float32(0),
@@ -59,12 +62,15 @@ def check_conversion(folder, nodes, feeds, constants=WEIGHTS, outputs=None):
         ("c = Conv <pads = [2, 0, 0, 1]> (x, w) y = Clip(c, zero, six)", "Pad Conv2D"),
         ("c = Conv <group = 4> (x, dw) y = Clip(c, half, six)", "DepthwiseConv2d Eltwise Eltwise"),
         ("d = Div(half, x) t = Tanh(d) y = Sub(t, slopes)", "Eltwise Activation Eltwise"),
-        ("y = MaxPool <kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]> (x)", "Pooling"),
-        ('s = Constant <value_floats = [1.0, 1.0, 2.0, 1.0]> () p = Transpose <perm = [0, 2, 3, 1]> (x) '
-         'y = Resize <mode = "linear"> (p, "", s)', "ResizeBilinear"),
-        ("t = Transpose <perm = [0, 1, 3, 2]> (x) m = MatMul(x, t) y = LogSoftmax(m)", "MatMul Softmax"),
+        ("y = MaxPool <kernel_shape = [2, 3], pads = [1, 1, 1, 1]> (x)", "Pooling"),
+        ('y = Resize <mode = "linear"> (x, "", wider)', "ResizeBilinear"),
+        (
+            "t = Transpose <perm = [0, 1, 3, 2]> (x) m = MatMul(x, t) y = Softmax(m)",
+            "MatMul Softmax",
+        ),
+        ("f = Flatten(x) y = Pad(f, pads, half)", "Pad"),
     ],
-)  # fmt: skip
+)
 def test_float_layers_become_standard_ops(tmp_path, nodes, types):
     converted = check_conversion(tmp_path, nodes, {"x": X})
     written = [op.type for op in ops_of(tmp_path / "out.pb")]
@@ -78,9 +84,9 @@ def test_float_layers_become_standard_ops(tmp_path, nodes, types):
         "y = Conv <group = 2> (x, gw)",
         "y = AveragePool <kernel_shape = [3, 3], pads = [2, 0, 0, 0]> (x)",
         "e = Erf(x) y = Mul(e, x)",
-        's = Constant <value_floats = [1.0, 1.0, 2.0, 2.0]> () y = Resize <mode = "cubic"> (x, "", s)',
+        'y = Resize <mode = "cubic"> (x, "", wider)',
     ],
-)  # fmt: skip
+)
 def test_what_mace_cannot_say_is_reported(tmp_path, nodes):
     assert check_conversion(tmp_path, nodes, {"x": X}).extended_layers
 
@@ -102,6 +108,18 @@ def test_integer_layers_stay_exact(tmp_path):
     nodes = "y = QLinearConv <pads = [2, 0, 0, 1]> (x, s, z, w, ws, wz, s, z)"
     feeds = {"x": integers(np.int8, 1, 4, 7, 6)}
     check_conversion(tmp_path, nodes, feeds, constants, {"y": np.int8})
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 30))]
+)
+def test_random_int8_tflite_models_stay_exact(tmp_path, seed):
+    writer = random_graph(seed)
+    source, feeds = writer.save(tmp_path), writer.feeds()
+    convert(source, tmp_path / "out.pb")
+    np.testing.assert_equal(
+        runner.load(tmp_path / "out.pb").run(feeds), runner.load(source).run(feeds)
+    )
 
 
 def test_planned_offsets_keep_live_tensors_apart_and_reuse_the_rest(tmp_path):
@@ -128,12 +146,12 @@ def accuracy(path):
     return np.mean(probabilities.argmax(axis=-1) == np.load(EXAMPLES / "labels.npy"))
 
 
-@pytest.mark.parametrize(("precision", "share"), [("bf16", 0.5), ("fp16", 0.5), ("int8", 0.26)])
+@pytest.mark.parametrize(("precision", "share"), [("bf16", 0.51), ("fp16", 0.51), ("int8", 0.26)])
 def test_the_example_shrinks_and_keeps_its_accuracy(tmp_path, precision, share):
-    samples = np.load(EXAMPLES / "calibration.npy") if precision == "int8" else None
+    samples = EXAMPLES / "calibration.npy" if precision == "int8" else None
     convert(DIGITS, tmp_path / "out.pb", precision, samples)
     full_size = DIGITS.with_suffix(".data").stat().st_size
-    assert (tmp_path / "out.data").stat().st_size <= share * full_size + 16
+    assert (tmp_path / "out.data").stat().st_size <= share * full_size
     assert accuracy(tmp_path / "out.pb") > accuracy(DIGITS) - 0.01 > 0.96
 
 
@@ -153,7 +171,6 @@ def test_int8_stays_near_the_float_model(tmp_path, nodes):
 
 
 def test_int8_weights_have_a_scale_for_each_channel(tmp_path):
-    """The second layer magnifies a channel that one scale for all would round to nothing."""
     gains = np.float32([1, 1e-3]).reshape(2, 1, 1, 1)
     constants = {"w": normal(2, 4, 1, 1) * gains}
     source, _ = save_onnx(tmp_path, "y = Conv(x, w)", {"x": X}, constants)

@@ -59,18 +59,16 @@ def test_pooling_rounds_up_by_default(tmp_path, code, name):
 
 
 @pytest.mark.parametrize(
-    ("kind", "arguments", "mode", "rule", "rounding"),
+    ("arguments", "mode", "rule", "rounding"),
     [
         (
-            "ResizeBilinear",
             {"coordinate_transformation_mode": 2},
             "linear",
             "pytorch_half_pixel",
             "",
         ),
-        ("ResizeNearestNeighbor", {"align_corners": 1}, "nearest", "align_corners", "ceil"),
+        ({"align_corners": 1}, "nearest", "align_corners", "ceil"),
         (
-            "ResizeNearestNeighbor",
             {"nearest_mode": "round_prefer_floor"},
             "nearest",
             "asymmetric",
@@ -78,13 +76,14 @@ def test_pooling_rounds_up_by_default(tmp_path, code, name):
         ),
     ],
 )
-def test_resizing_by_scales(tmp_path, kind, arguments, mode, rule, rounding):
+def test_resizing_by_scales(tmp_path, arguments, mode, rule, rounding):
     attributes = (
         f'mode = "{mode}", coordinate_transformation_mode = "{rule}", '
         f'nearest_mode = "round_prefer_{rounding or "floor"}"'
     )
     scales = np.float32([1, 1, 2, 1.5])
     expected = onnx_on_image(f'y = Resize <{attributes}> (x, "", s)', s=scales)
+    kind = "ResizeBilinear" if mode == "linear" else "ResizeNearestNeighbor"
     ops = [op(kind, height_scale=2.0, width_scale=1.5, **arguments)]
     assert_gives(tmp_path, ops, {"x": X}, expected)
 

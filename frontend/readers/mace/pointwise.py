@@ -6,10 +6,11 @@ from functools import reduce
 import numpy as np
 
 from runner.frontend.compose import activations, shapes
+from runner.frontend.compose.division import floor_divide
 from runner.frontend.compose.normalization import affine, along, batch_norm
 from runner.frontend.errors import require
 from runner.frontend.graph.tensor import Tensor, compute_dtype
-from runner.frontend.graph.terms import Operand, Term, apply, clip, select, term
+from runner.frontend.graph.terms import Term, apply, clip, term
 from runner.frontend.quantized import arithmetic
 from runner.frontend.readers.mace import quantized
 from runner.frontend.readers.mace.registry import Call, Quantized, op
@@ -139,7 +140,7 @@ def _combine(kind: int, a: Term, b: Term, coeff: Sequence[float]) -> Term:
             equal = apply("equal", a, b)
             return (equal if kind == Eltwise.EQUAL else ~equal).cast(np.int32)
         case Eltwise.FLOOR_DIVIDE:
-            return _floor_divide(a, b)
+            return floor_divide(a, b)
         case Eltwise.CLIP:
             return clip(a, *coeff)
         case Eltwise.SIGN:
@@ -147,13 +148,6 @@ def _combine(kind: int, a: Term, b: Term, coeff: Sequence[float]) -> Term:
         case Eltwise.NONE:
             return a
     return apply(meaning(ELTWISE_FUNCTIONS, kind, "the Eltwise type"), a, b)
-
-
-def _floor_divide(a: Term, b: Operand) -> Term:
-    if a.dtype.kind == "f":
-        return apply("floor", a / b)
-    left = apply("remainder", a, b)
-    return select(select(term(b) < 0, left > 0, left < 0), a / b - 1, a / b)
 
 
 def _aligned(

@@ -7,12 +7,17 @@ import numpy as np
 from runner.frontend.compose import resize
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.graph import Node
-from runner.frontend.graph.ops.axes import ArgReduce, Interpolate, MatMul, Reduce, Softmax
+from runner.frontend.graph.ops.axes import ArgReduce, Interpolate, MatMul, Reduce, Softmax, around
 from runner.frontend.graph.ops.quantized_softmax import QuantizedSoftmax
+from runner.frontend.graph.tensor import Shape
 from runner.frontend.readers.mace.schema import BILINEAR_RULES, REDUCE_KINDS, Layout
 from runner.frontend.writers.mace.layers import Emitter, are_float32, lowers
 
 _REDUCE_TYPES = {kind: code for code, kind in REDUCE_KINDS.items()}
+_RESIZE_MODES = {
+    **{rule: {"coordinate_transformation_mode": code} for code, rule in BILINEAR_RULES.items()},
+    "align_corners": {"align_corners": 1},
+}
 
 
 def _emit_arithmetic(out: Emitter, kind: str, node: Node[Any], **arguments: Any) -> None:
@@ -56,15 +61,20 @@ def emit_arg_reduce(out: Emitter, node: Node[ArgReduce]) -> None:
 
 @lowers(Interpolate)
 def emit_interpolate(out: Emitter, node: Node[Interpolate]) -> None:
-    x, y = node.input, node.output
-    if x.rank == 4 and node.op.axis in (1, 2) and are_float32(x, y):
-        modes = [(rule, "coordinate_transformation_mode", n) for n, rule in BILINEAR_RULES.items()]
-        for rule, argument, value in [*modes, ("align_corners", "align_corners", 1)]:
-            if _is_linear(node, rule):
-                arguments = {"size": y.shape[1:3], "data_format": Layout.AUTO, argument: value}
-                out.emit("ResizeBilinear", [x], y, **arguments)
-                return
-    out.emit_stored("ResizeBilinear", node.inputs, y, runner_axis=node.op.axis)
+    x, y, axis = node.input, node.output, node.op.axis
+    fitting = (mode for rule, mode in _RESIZE_MODES.items() if _is_linear(node, rule))
+    mode = next(fitting, None) if are_float32(x, y) else None
+    if mode is None:
+        out.emit_stored("ResizeBilinear", node.inputs, y, runner_axis=axis)
+        return
+
+    def as_image(shape: Shape) -> Shape:
+        before, extent, after = around(shape, axis)
+        return shape if len(shape) == 4 and axis in (1, 2) else (before, extent, 1, after)
+
+    with out.shaped(y, as_image(y.shape)) as image:
+        inputs, size = [out.reshaped(x, as_image(x.shape))], image.shape[1:3]
+        out.emit("ResizeBilinear", inputs, image, size=size, data_format=Layout.AUTO, **mode)
 
 
 def _is_linear(node: Node[Interpolate], rule: str) -> bool:

@@ -1,6 +1,7 @@
 """A model as MACE's ops over the graph's tensors, before anything is named or packed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -69,6 +70,14 @@ class Emitter:
         if x.is_constant:
             return replace(y, data=x.values.reshape(shape))
         return x if shape == x.shape else self.reshape(x, y)
+
+    @contextmanager
+    def shaped(self, output: Tensor, shape: Shape) -> Iterator[Tensor]:
+        """Gives a tensor to compute in this shape, which then becomes the output."""
+        stand_in = output if shape == output.shape else replace(output, shape=shape)
+        yield stand_in
+        if stand_in is not output:
+            self.reshape(stand_in, output)
 
     def transposed(self, x: Tensor, order: tuple[int, ...]) -> Tensor:
         y = Transpose(order).infer(x)

@@ -3,7 +3,6 @@
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import Gather
 from runner.frontend.graph.ops.moves import Broadcast, Concat, Pad, Reshape, Slice, Transpose
-from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.mace.schema import doubles_as_integers
 from runner.frontend.writers.mace.layers import Emitter, are_float32, integers, lowers
 
@@ -54,8 +53,6 @@ def emit_pad(out: Emitter, node: Node[Pad]) -> None:
         return
     # MACE pads only rank 4.
     ones = (1,) * (4 - x.rank)
-    y = Tensor(ones + node.output.shape, x.dtype) if ones else node.output
-    image, paddings = out.reshaped(x, ones + x.shape), [0, 0] * len(ones) + paddings
-    out.emit("Pad", [image], y, paddings=paddings, constant_value=float(fill))
-    if ones:
-        out.reshape(y, node.output)
+    with out.shaped(node.output, ones + node.output.shape) as y:
+        image, paddings = out.reshaped(x, ones + x.shape), [0, 0] * len(ones) + paddings
+        out.emit("Pad", [image], y, paddings=paddings, constant_value=float(fill))
