@@ -36,8 +36,9 @@ class Source:
     outputs: tuple[Port, ...]
     # Adds the model's ops, starting from `build.inputs`, and returns the outputs by name.
     translate: Callable[["Builder"], Mapping[str, Tensor]]
-    # The file asks for truncated bfloat16 storage. Its graph is float32 until a rewrite narrows it.
+    # The file asks for bfloat16 storage. Its graph is float32 until a rewrite narrows it.
     stores_bfloat16: bool = False
+    rounds_bfloat16: bool = False  # to nearest even, where MACE's own files truncate
     # The size of the memory plan that the file itself carries, if it has one.
     own_arena_bytes: int | None = None
     op_counts: Mapping[str, int] = field(default_factory=dict)

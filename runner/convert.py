@@ -118,6 +118,8 @@ def _in_precision(
         raise OptionError(f"precision {precision} needs a model with float32 layers of weights")
     if precision == "int8":
         return serialize(int8.quantize(model, _ranges(model, samples)))[0]
+    if precision == "bf16":  # truncating at every layer would add up to a bias in a deep model
+        return serialize(model, precision, runner_rounds_bfloat16=1)[0]
     return serialize(model, precision or ("bf16" if is_bfloat16 else None))[0]
 
 

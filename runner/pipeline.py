@@ -46,7 +46,7 @@ def rewrite(
     """The graph that will run, and how often each rewrite fired."""
     graph, fired = rewrite_graph(graph, evaluate, fuse=fuse, skip=frozenset(options.skip_rewrites))
     if options.precision == "bf16" or source.stores_bfloat16:
-        graph = store_as_bfloat16(graph, truncate=options.precision is None)
+        graph = store_as_bfloat16(graph, truncate=not (options.precision or source.rounds_bfloat16))
     return graph, fired
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import runner
 from runner.convert import convert
+from runner.options import Options
 from runner.proto.mace_pb2 import MultiNetDef
 from tests.support import corpus
 from tests.support.onnx_models import integers, make_model, normal, run_onnxruntime
@@ -87,6 +88,7 @@ def test_float_layers_become_standard_ops(tmp_path, nodes, types):
         'y = Resize <mode = "cubic"> (x, "", wider)',
     ],
 )
+@pytest.mark.slow
 def test_what_mace_cannot_say_is_reported(tmp_path, nodes):
     assert check_conversion(tmp_path, nodes, {"x": X}).extended_layers
 
@@ -111,7 +113,7 @@ def test_integer_layers_stay_exact(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 30))]
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 30))]
 )
 def test_random_int8_tflite_models_stay_exact(tmp_path, seed):
     writer = random_graph(seed)
@@ -163,11 +165,21 @@ def test_the_example_shrinks_and_keeps_its_accuracy(tmp_path, precision, share):
         "c = Conv (x, w) e = Exp(c) d = Conv <group = 2> (e, gw) y = Concat <axis = 1> (c, d)",
     ],
 )
+@pytest.mark.slow
 def test_int8_stays_near_the_float_model(tmp_path, nodes):
     source, expected = save_onnx(tmp_path, nodes, {"x": X})
     convert(source, tmp_path / "out.pb", "int8", np.stack([X, -X]))
     noise = runner.load(tmp_path / "out.pb")(X) - expected["y"]
     assert np.linalg.norm(noise) < 0.05 * np.linalg.norm(expected["y"])
+
+
+def test_an_int8_model_holds_no_float_activation_between_its_ends(tmp_path):
+    nodes = "c = Conv(x, w) h = HardSwish(c) d = Conv <pads = [1, 1, 1, 1]> (h, w) y = Add(d, h)"
+    source, _ = save_onnx(tmp_path, nodes, {"x": X})
+    convert(source, tmp_path / "out.pb", "int8", X)
+    model = runner.Model(tmp_path / "out.pb", Options(quantized_io=True))
+    nodes = model.compiler.plan(model.signature()).graph.nodes
+    assert {node.output.dtype.name for node in nodes} == {"int8"}
 
 
 def test_int8_weights_have_a_scale_for_each_channel(tmp_path):

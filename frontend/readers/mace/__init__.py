@@ -66,6 +66,7 @@ def as_source(file: MaceFile) -> Source:
         ),
         translate=translate,
         stores_bfloat16=all(net.data_type == TYPE_CODES[BFLOAT16] for net in protos),
+        rounds_bfloat16=bool(nets[0].arguments.get("runner_rounds_bfloat16")),
         own_arena_bytes=file.own_arena_bytes,
         op_counts=op_counts,
     )

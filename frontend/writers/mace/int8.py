@@ -1,7 +1,8 @@
 """Quantizes a float model to int8: weights per channel, and activations by their measured range.
 
 Convolutions run on integers, and so does each op with an 8-bit form whose inputs are integers
-already. The rest stay float, between a Dequantize and a Quantize.
+already. The rest stay float, between a Dequantize and a Quantize. So do activations such as hard
+swish, which take several ops: they are then rounded once, and the rewrites make them one table.
 """
 
 import math
@@ -21,7 +22,8 @@ Ranges = Mapping[Tensor, tuple[float, float]]
 
 _CONVOLUTIONS = {"Conv2D", "DepthwiseConv2d"}
 _KEEP_SCALE = {"Gather", "Identity", "Pooling", "Reshape", "StridedSlice", "Tile", "Transpose"}
-_OWN_SCALE = {"Activation", "Concat", "ResizeBilinear"}
+_POINTWISE = {"Activation", "Eltwise"}
+_BOUNDED_ELTWISE = {Eltwise.SUM, Eltwise.SUBTRACT, Eltwise.MULTIPLY, Eltwise.MIN, Eltwise.MAX}
 _PROBABILITIES = Quantization.per_tensor(1 / 256, -128)
 _NARROWEST_RANGE = 1e-6
 _LARGEST_BIAS = 2**30
@@ -35,6 +37,19 @@ def is_quantizable(layer: Layer) -> bool:
 
 def _keeps_scale(layer: Layer) -> bool:
     return layer.type in _KEEP_SCALE or layer.arguments.get("constant_value") == 0
+
+
+def _has_8_bit_form(layer: Layer) -> bool:
+    arguments = layer.arguments
+    suits = (
+        _keeps_scale(layer)
+        or layer.type in ("Activation", "Concat", "ResizeBilinear")
+        or arguments.get("type") in _BOUNDED_ELTWISE
+        or (arguments.get("type") == Eltwise.DIVIDE and "scalar_input" in arguments)
+        or arguments.get("use_log") == 0
+        or arguments.get("reduce_type") == 0
+    )
+    return suits and not layer.on_stored_values and layer.output.dtype == np.float32
 
 
 def quantize(model: Layers, ranges: Ranges) -> Layers:
@@ -51,33 +66,43 @@ def quantize(model: Layers, ranges: Ranges) -> Layers:
 class _Quantizer:
     def __init__(self, model: Layers, ranges: Ranges) -> None:
         self.layers: list[Layer] = []
+        # The forms in which each tensor of the float model is at hand.
         self.integers: dict[Tensor, Tensor] = {}
-        self._floats = set(model.inputs.values())
-        self._inputs = frozenset(self._floats)
+        self._floats = {x: x for x in model.inputs.values()}
+        # The tensors that an op may take as integers, whether they are so yet or not.
+        self._eligible = set(model.inputs.values())
+        self._outputs = set(model.outputs.values())
         self._ranges = ranges
-        self._readers = Counter(model.outputs.values())
-        self._readers.update(x for layer in model.layers for x in layer.inputs)
+        self._readers = Counter([*self._outputs, *(x for op in model.layers for x in op.inputs)])
 
     def add(self, layer: Layer) -> None:
+        computed = {x for x in layer.inputs if x.is_float and not x.is_constant}
+        is_eligible = _has_8_bit_form(layer) and bool(computed) and computed <= self._eligible
+        is_sum = layer.arguments.get("type") in (Eltwise.SUM, Eltwise.SUBTRACT)
+        adds_integers = is_sum and len(computed & self.integers.keys()) == 2
         if is_quantizable(layer):
             self._add_convolution(layer)
         elif self._follows_integer_sum(layer):
             self._fold_relu(layer)
-        elif self._stays_integer(layer):
+        elif is_eligible and (layer.type not in _POINTWISE or adds_integers):
             self._add_integer(layer)
         else:
             self.layers.append(replace(layer, inputs=tuple(map(self.as_float, layer.inputs))))
-            self._floats.add(layer.output)
+            self._floats[layer.output] = layer.output
+        if is_eligible or layer.output in self.integers:
+            self._eligible.add(layer.output)
 
     def as_float(self, x: Tensor) -> Tensor:
         if not x.is_constant and x not in self._floats:
-            self.layers.append(Layer("dequantize", "Dequantize", (self.integers[x],), x, {}))
-            self._floats.add(x)
-        return x
+            self._floats[x] = y = x if x in self._outputs else replace(x)
+            self.layers.append(Layer("dequantize", "Dequantize", (self.integers[x],), y, {}))
+        return self._floats.get(x, x)
 
     def _as_integer(self, x: Tensor) -> Tensor:
         if x not in self.integers:
             self.layers.append(Layer("quantize", "Quantize", (x,), self._new_integer(x), {}))
+            if x in self._eligible and x not in self._outputs:
+                self._floats.pop(x)  # later ops dequantize, so that no float copy stays live
         return self.integers[x]
 
     def _new_integer(self, x: Tensor, quantization: Quantization | None = None) -> Tensor:
@@ -89,22 +114,6 @@ class _Quantizer:
             quantization = Quantization.per_tensor(scale, round(-low / scale) - 128)
         self.integers[x] = Tensor(x.shape, np.dtype(np.int8), quantization)
         return self.integers[x]
-
-    def _stays_integer(self, layer: Layer) -> bool:
-        if layer.on_stored_values or layer.output.dtype != np.float32:
-            return False
-        computed = [x for x in layer.inputs if x.is_float and not x.is_constant]
-        if _keeps_scale(layer) and set(computed) & self._inputs:
-            return True  # so that the model starts with its Quantize, which a device may drop
-        arguments = layer.arguments
-        has_8_bit_form = (
-            _keeps_scale(layer)
-            or layer.type in _OWN_SCALE
-            or arguments.get("type") in (Eltwise.SUM, Eltwise.SUBTRACT, Eltwise.MULTIPLY)
-            or arguments.get("use_log") == 0
-            or arguments.get("reduce_type") == 0
-        )
-        return has_8_bit_form and bool(computed) and all(x in self.integers for x in computed)
 
     def _follows_integer_sum(self, layer: Layer) -> bool:
         x = layer.inputs[0]

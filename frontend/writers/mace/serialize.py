@@ -24,7 +24,9 @@ FLOAT_TYPES = {"bf16": TYPE_CODES[BFLOAT16], "fp16": HALF}
 _ALIGNMENT = 4
 
 
-def serialize(model: Layers, precision: str | None = None) -> tuple[MaceFile, dict[Tensor, str]]:
+def serialize(
+    model: Layers, precision: str | None = None, **net_arguments: int
+) -> tuple[MaceFile, dict[Tensor, str]]:
     """The file, with float weights in this precision, and what it calls each computed tensor."""
     writer = _Writer(model, FLOAT_TYPES.get(precision or "", _FLOAT))
     for layer in model.layers:
@@ -37,6 +39,7 @@ def serialize(model: Layers, precision: str | None = None) -> tuple[MaceFile, di
         "filter_format": Layout.OIHW,
         "data_format": Layout.NHWC,
         "runtime_type": 0,
+        **net_arguments,
     }
     if any(x.quantization for layer in model.layers for x in layer.inputs):
         arguments["quantize_flag"] = 1
