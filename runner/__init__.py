@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from runner.accuracy import evaluate as evaluate
     from runner.comparison import compare as compare
+    from runner.conversion import convert as convert
     from runner.frontend.errors import BudgetError as BudgetError
     from runner.frontend.errors import InputError as InputError
     from runner.frontend.errors import ModelError as ModelError
@@ -29,6 +30,7 @@ _HOMES = {
     "compare": "runner.comparison",
     "evaluate": "runner.accuracy",
     "inspect": "runner.inspection",
+    "convert": "runner.conversion",
     "load": "runner.model",
     "npu_placement": "runner.npu",
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from runner.cli import flags
 from runner.cli.report import Report, printable
-from runner.convert import PRECISIONS, Converted, convert
+from runner.conversion import PRECISIONS, Converted, convert
 from runner.model import Model
 
 _LAYERS_NAMED = 3

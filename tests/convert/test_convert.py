@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import runner
-from runner.convert import convert
+from runner import convert
 from runner.options import Options
 from runner.proto.mace_pb2 import MultiNetDef
 from tests.support import corpus
@@ -236,15 +236,27 @@ def test_weights_from_another_conversion_are_refused(tmp_path):
         runner.load(tmp_path / "a.pb")
 
 
+INEXPRESSIBLE = {
+    "dtln_int8": "state.*LSTM",
+    "keyword_scrambled_int8": "state.*SVDF",
+    "lac_seg_paddle_f32": "'words.lod' decide a shape",
+    "mnist_lstm_f32": "state.*LSTM",
+    "mnist_lstm_int8": "state.*LSTM",
+    "mww_okay_nabu_int8": "state",
+    "traffic_ssd_uint8": "no op for TFLite_Detection_PostProcess",
+}
+
+
 @pytest.mark.slow
 @corpus.needs_corpus
 @pytest.mark.parametrize("name", corpus.ENTRIES)
 def test_a_converted_model_gives_its_sources_outputs(tmp_path, name):
     source, feeds = corpus.model_path(name), corpus.arrays(name, "inputs")
-    try:
-        convert(source, tmp_path / "out.pb", feeds=feeds)
-    except runner.UnsupportedError as error:
-        pytest.skip(str(error))
+    if name in INEXPRESSIBLE:
+        with pytest.raises(runner.UnsupportedError, match=INEXPRESSIBLE[name]):
+            convert(source, tmp_path / "out.pb", feeds=feeds)
+        return
+    convert(source, tmp_path / "out.pb", feeds=feeds)
     results = runner.load(tmp_path / "out.pb").run(feeds)
     for key, wanted in runner.load(source).run(feeds).items():
         atol = 1e-6 * np.abs(wanted).max() if wanted.dtype.kind == "f" else 0

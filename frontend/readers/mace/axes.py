@@ -13,7 +13,13 @@ from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.mace import quantized
 from runner.frontend.readers.mace.moves import drop_axes
 from runner.frontend.readers.mace.registry import Call, Quantized, op
-from runner.frontend.readers.mace.schema import BILINEAR_RULES, REDUCE_KINDS, Layout, meaning
+from runner.frontend.readers.mace.schema import (
+    BILINEAR_RULES,
+    REDUCE_KINDS,
+    Framework,
+    Layout,
+    meaning,
+)
 
 
 @op("Reduce")
@@ -55,8 +61,8 @@ def arg_max(
     runner_last_on_ties: int | None = None,
 ) -> Tensor:
     """On ties the engine's argmax takes the last index, and its argmin the first."""
-    if top_k > 1 or out_val:
-        raise UnsupportedError("top_k and out_val are not supported")
+    if top_k > 1 or out_val or (call.framework == Framework.CAFFE and "axis" not in call.arguments):
+        raise UnsupportedError("Caffe's top_k, out_val and missing axis are not supported")
     axis = normalize_axis(call.build.integers(axis_input)[0] if axis_input else axis, x.rank)
     last = not argmin if runner_last_on_ties is None else bool(runner_last_on_ties)
     dtype = call.output_dtype() if call.on_stored_values else None

@@ -16,13 +16,12 @@ from runner.frontend.readers.mace.pointwise import activate
 from runner.frontend.readers.mace.registry import Call, Quantized, op
 from runner.frontend.readers.mace.schema import (
     POOL_KINDS,
+    Framework,
     Layout,
     Padding,
     integers_as_doubles,
     meaning,
 )
-
-_TENSORFLOW = 0
 
 
 def _sweeps(
@@ -133,7 +132,7 @@ def deconv_2d(
     weights, rest = _filters(call, weights), list(others)
     window = weights.shape[1:3]
     whole = [(n - 1) * s + k for n, s, k in zip(x.shape[1:3], strides, window, strict=True)]
-    if call.framework == _TENSORFLOW:
+    if call.framework == Framework.TENSORFLOW:
         has_shape = rest and not rest[0].is_float and not rest[0].quantization
         size = (call.build.integers(rest.pop(0)) if has_shape else dim)[1:3]
     else:

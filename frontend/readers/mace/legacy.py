@@ -4,14 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from runner.frontend.errors import require
-from runner.frontend.readers.mace.schema import Layout, decode_arguments, dtype_of, encode_arguments
+from runner.frontend.readers.mace.schema import (
+    Framework,
+    Layout,
+    decode_arguments,
+    dtype_of,
+    encode_arguments,
+)
 from runner.proto import mace_legacy_pb2 as legacy
 from runner.proto.mace_pb2 import NetDef, OperatorDef
 
 _CPU = 0
 _FIRST_V08_IMAGE = 20_000
 _IMAGE_MEMORY = 2
-_CAFFE = 1
 _FILTER_LAYOUTS = (Layout.HWIO, Layout.OIHW, Layout.HWOI)
 _TYPES = {
     "BufferToImage": "Identity",
@@ -97,7 +102,7 @@ def _upgrade_op(op: _Op, layout: Layout) -> OperatorDef:
         arguments["scalar_input"] = arguments["value"]
     if kind == "Deconv2D":
         arguments["dim"] = arguments.get("output_shape", ())
-        arguments["framework_type"] = _CAFFE if arguments.get("from_caffe") else 0
+        arguments["framework_type"] = Framework.CAFFE if arguments.get("from_caffe") else 0
     return OperatorDef(
         input=inputs,
         output=old.output,

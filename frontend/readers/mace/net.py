@@ -12,12 +12,12 @@ from runner.frontend.graph.tensor import Array, Tensor, compute_dtype
 from runner.frontend.graph.terms import Term, term
 from runner.frontend.readers.mace import expressions, quantized
 from runner.frontend.readers.mace.registry import OPS, Call, FoundRange, Quantized, Result
-from runner.frontend.readers.mace.schema import Layout, decode_arguments
+from runner.frontend.readers.mace.schema import Framework, Layout, decode_arguments
 from runner.frontend.readers.mace.weights import read_constants
 from runner.proto.mace_pb2 import NetDef, OperatorDef
 
-# ONNX, MegEngine and PyTorch, whose rank-4 constant operands the converter stores as NHWC.
-_FRAMEWORKS_WITH_NHWC_OPERANDS = (2, 3, 5)
+# The converter stores these models' rank-4 constant operands as NHWC, whatever the op's layout.
+_FRAMEWORKS_WITH_NHWC_OPERANDS = (Framework.ONNX, Framework.MEGENGINE, Framework.PYTORCH)
 
 
 class Value(NamedTuple):

@@ -46,6 +46,15 @@ class Layout(IntEnum):
     AUTO = 1000  # the runtime's choice. Shapes and axes are written as NHWC.
 
 
+class Framework(IntEnum):
+    TENSORFLOW = 0
+    CAFFE = 1
+    ONNX = 2
+    MEGENGINE = 3
+    KERAS = 4
+    PYTORCH = 5
+
+
 class Padding(IntEnum):
     VALID = 0
     SAME = 1

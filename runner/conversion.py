@@ -102,7 +102,8 @@ def _translated(source: Source, shapes: Mapping[str, Shape]) -> Graph:
     try:
         return pipeline.translate(source, Options(), shapes, {}).graph
     except InputError as error:  # it asks for an input's values
-        raise UnsupportedError(f"a MACE model's shapes are fixed, but {error}") from error
+        cause = str(error).removesuffix(": give the inputs")
+        raise UnsupportedError(f"a MACE model's shapes are fixed, but {cause}") from error
 
 
 def _layers(source: Source, shapes: Mapping[str, Shape]) -> Layers:
@@ -135,8 +136,9 @@ def _ranges(model: Layers, samples: Sequence[Array]) -> int8.Ranges:
     lows, highs = np.full(len(watched), np.inf), np.full(len(watched), -np.inf)
     for sample in tracked(zip(*samples, strict=True), "Calibrating", len(samples[0])):
         results = instance.run(sample)
-        lows = np.minimum(lows, [results[n].min() for n in watched])
-        highs = np.maximum(highs, [results[n].max() for n in watched])
+        with np.errstate(invalid="ignore"):  # a NaN is kept, and refused where it is used
+            lows = np.minimum(lows, [results[n].min() for n in watched])
+            highs = np.maximum(highs, [results[n].max() for n in watched])
     tensors = (floats[instance.program.outputs[n].name] for n in watched)
     return dict(zip(tensors, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
 
