@@ -37,9 +37,9 @@ def rescale_wide(x: Term, factor: float) -> Term:
     """int64 x times a factor, with Rounding.WIDE."""
     multiplier, shift = quantize_factor(factor)
     require(shift < 15, f"the quantization factor {factor} is out of range")
-    return x * narrow_multiplier(multiplier) + 2 ** (14 - shift) >> 15 - shift
+    return (x * narrow_multiplier(multiplier) + 2 ** (14 - shift)) >> (15 - shift)
 
 
 def narrow_multiplier(multiplier: int) -> int:
     """Q31 rounded to Q15."""
-    return min(multiplier + 2**15 >> 16, 2**15 - 1)
+    return min((multiplier + 2**15) >> 16, 2**15 - 1)

@@ -61,7 +61,7 @@ def quantized_softmax_rows(
         sums = splat(simd, 0, peak)
         for start in range(0, length, simd.lanes):
             exps = _exps(simd, table, source + start, peak, length - start)
-            rounded = (exps >> _SUM_BITS - 1) + 1 >> 1
+            rounded = ((exps >> (_SUM_BITS - 1)) + 1) >> 1
             sums += select(lane_numbers(simd) < length - start, rounded, 0)
         total = splat(one, first_lane(across_lanes(simd, add, sums)), sums)
         headroom = leading_zeros(total)
@@ -69,7 +69,7 @@ def quantized_softmax_rows(
         to_halves = first_lane(minimum(_SUM_BITS + 30 - output_bits - headroom, 31))
         for start in range(0, length, simd.lanes):
             shares = high_multiply(factor, _exps(simd, table, source + start, peak, length - start))
-            steps = minimum((shares >> to_halves) + 1 >> 1, (1 << output_bits) - 1)
+            steps = minimum(((shares >> to_halves) + 1) >> 1, (1 << output_bits) - 1)
             store_part(destination + start, steps + lowest, length - start)
 
 

@@ -41,7 +41,7 @@ def sqrt(build: Builder, x: Tensor, output: Encoding) -> Tensor:
 
 def _times_q15(x: Term, multiplier: int) -> Term:
     """int16 values held as int32, times a Q31 multiplier that is first rounded to Q15."""
-    return x * narrow_multiplier(multiplier) + 2**14 >> 15
+    return (x * narrow_multiplier(multiplier) + 2**14) >> 15
 
 
 def hard_swish(build: Builder, x: Tensor, output: Encoding) -> Tensor:
@@ -55,7 +55,7 @@ def hard_swish(build: Builder, x: Tensor, output: Encoding) -> Tensor:
         gate = clip(_times_q15(early, gate_multiplier) << 1, -32768, 32767)
     else:
         gate = gemmlowp.shift_down(_times_q15(fine, gate_multiplier), -gate_shift)
-    product = (gate + 2**15 >> 1) * _times_q15(fine, multiplier) / 2**15
+    product = ((gate + 2**15) >> 1) * _times_q15(fine, multiplier) / 2**15
     return output.store(build, gemmlowp.shift_down(product, -shift))
 
 

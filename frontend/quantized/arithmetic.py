@@ -12,12 +12,7 @@ from runner.frontend.graph.ops.windows import Clamp
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import Term, select, term
 from runner.frontend.quantized import gemmlowp
-from runner.frontend.quantized.encoding import (
-    UNBOUNDED,
-    Encoding,
-    centered,
-    scale_of,
-)
+from runner.frontend.quantized.encoding import UNBOUNDED, Encoding, centered, scale_of
 
 
 def _on_one_scale(a: Tensor, b: Tensor, extra_bits: int) -> tuple[Term, Term, float]:
@@ -49,21 +44,17 @@ def store_sum(build: Builder, steps: Term, addend: Tensor, output: Encoding) -> 
 
     TFLite Micro starts it from a stored 0, and not from the zero point.
     """
-    return output.store(
-        build, rescale(steps - addend.zero_point << 19, scale_of(addend) / 2**19 / output.scale)
-    )
+    fine = (steps - addend.zero_point) << 19
+    return output.store(build, rescale(fine, scale_of(addend) / 2**19 / output.scale))
 
 
 def multiply(
-    build: Builder,
-    a: Tensor,
-    b: Tensor,
-    output: Encoding,
-    real: Clamp = UNBOUNDED,
+    build: Builder, a: Tensor, b: Tensor, output: Encoding, real: Clamp = UNBOUNDED
 ) -> Tensor:
     factor = scale_of(a) * scale_of(b) / output.scale
-    # Published models have unset scales near 1e-35 here. The engines shift every bit out.
-    return output.store(build, rescale(centered(a) * centered(b), factor * (factor < 2**31)), real)
+    if factor >= 2**31:  # An old converter left scales near 1e-35. Every bit is then shifted out.
+        factor = 0
+    return output.store(build, rescale(centered(a) * centered(b), factor), real)
 
 
 def divide(build: Builder, a: Tensor, b: Tensor, output: Encoding, real: Clamp) -> Tensor:
@@ -101,13 +92,9 @@ def total(
     """The sum or the mean over some axes."""
     sums = reduce(build, "sum", x, axes, keep_axes, np.int32)
     count = x.size // max(1, sums.size)
-    factor = scale_of(x) / output.scale
+    multiplier, shift = quantize_factor(scale_of(x) / output.scale)
     if mean and count:
         # The division goes into the multiplier, truncated, and is not normalized again.
-        multiplier, shift = quantize_factor(factor)
         gained = min(count.bit_length() - 1, 31 + shift)
-        scaled = multiply_fixed(
-            term(sums) - x.zero_point * count, (multiplier << gained) // count, shift - gained
-        )
-        return output.store(build, scaled)
-    return output.store(build, rescale(term(sums) - x.zero_point * count, factor))
+        multiplier, shift = (multiplier << gained) // count, shift - gained
+    return output.store(build, multiply_fixed(term(sums) - x.zero_point * count, multiplier, shift))

@@ -45,7 +45,7 @@ def leading_zeros(x: Term) -> Term:
 def exp_of_negative(x: Term, integer_bits: int) -> Term:
     """Q0, for x <= 0: a polynomial within a quarter, times a constant for each higher bit."""
     one, quarter = fixed(1, x), fixed(0.25, x, integer_bits)
-    within = (x & quarter - 1) - quarter
+    within = (x & (quarter - 1)) - quarter
     t = (within << integer_bits) + fixed(1 / 8, x)
     square = times(t, t)
     higher = times(shift_down(times(square, square), 2) + times(square, t), fixed(1 / 3, x))
@@ -89,13 +89,13 @@ def tanh(x: Term, integer_bits: int) -> Term:
 def reciprocal(x: Term) -> tuple[Term, Term]:
     """1 / x for a positive int32, as a multiplier and a shift."""
     headroom = leading_zeros(x)
-    return one_over_one_plus((x << headroom) & 2**31 - 1), headroom - 31
+    return one_over_one_plus((x << headroom) & (2**31 - 1)), headroom - 31
 
 
 def inverse_sqrt(x: Term) -> tuple[Term, Term]:
     """1 / sqrt(x) for an int32 below 2^29, as a multiplier and a shift, by five Newton steps."""
-    pairs = (leading_zeros(x) - 1 >> 1) - 1
-    half = shift_down((x << 2 * pairs) >> 1, 1)
+    pairs = ((leading_zeros(x) - 1) >> 1) - 1
+    half = shift_down((x << (2 * pairs)) >> 1, 1)
     estimate = select(x, fixed(1, x, 3), x)
     for _ in range(5):
         cube = shift_up(times(times(estimate, estimate), estimate), 6)
@@ -118,7 +118,7 @@ def log_from_one(x: Term, integer_bits: int, result_bits: int) -> Term:
         (integer_bits - lower_headroom) * unit - unit // 4,
     )
     gap = rest - fourth_root_half
-    mean, q = (gap + 1 >> 1) + fourth_root_half, gap * 2
+    mean, q = ((gap + 1) >> 1) + fourth_root_half, gap * 2
     square = times(q, q)
     numerator = times(q, rest) + times(times(q, square), 117049297)
     denominator = times(mean, q + 1057819769 + times(square, 127690142)) + times(q, 638450708)

@@ -67,24 +67,25 @@ def _table_position(x: Term, scale: float) -> Term:
     multiplier = scale * 3 * 2**12
     require(2**-17 < multiplier < 2**15, f"an int16 scale of {scale} is out of range")
     shift = max(0, math.floor(math.log2(32767 / multiplier)))
-    return x * int(multiplier * 2**shift) + (2**shift >> 1) >> shift
+    return (x * int(multiplier * 2**shift) + 2**shift // 2) >> shift
 
 
 def _interpolated(magnitude: Term, bits: int, largest: int) -> Term:
     index = magnitude >> bits
     low, high = (lookup(_SIGMOID, at).cast(np.int32) for at in (index, index + 1))
-    return select(index < 255, (low << bits) + (magnitude & 2**bits - 1) * (high - low), largest)
+    beyond = magnitude & (2**bits - 1)
+    return select(index < 255, (low << bits) + beyond * (high - low), largest)
 
 
 def logistic_16(x: Term, scale: float) -> Term:
     """Q15, of int16 values held as int32."""
     position = _table_position(x, scale)
     positive = _interpolated(abs(position), 9, 0x7FFF << 10)
-    return select(position < 0, 2**25 - 1 - positive, positive) + 2**9 >> 10
+    return (select(position < 0, 2**25 - 1 - positive, positive) + 2**9) >> 10
 
 
 def tanh_16(x: Term, scale: float) -> Term:
     """As `logistic_16`: tanh(x) is 2 * sigmoid(2 * x) - 1."""
     position = _table_position(x, scale)
     positive = _interpolated(abs(position), 8, 0xFFFF << 8) - 2**23
-    return select(position < 0, -1 - positive, positive) + 2**7 >> 8
+    return (select(position < 0, -1 - positive, positive) + 2**7) >> 8

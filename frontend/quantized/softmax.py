@@ -78,7 +78,7 @@ def _softmax_16(
     exps = build.elementwise(tables.interpolate(exp_table, clip(position, -32768, 32767)), _INT16)
     total = term(reduce(build, "sum", exps, [-1], dtype=np.int32))
     headroom = gemmlowp.leading_zeros(total)
-    above_one = gemmlowp.shift_down(total << headroom - 1, 14) - (2**16 + 2**15)
+    above_one = gemmlowp.shift_down(total << (headroom - 1), 14) - (2**16 + 2**15)
     reciprocal = tables.interpolate(reciprocal_table, clip(above_one, -32768, 32767))
     share = gemmlowp.shift_down(term(exps).cast(np.int32) * reciprocal, 31 - headroom)
     return build.elementwise(clip(share, 0, 32767), output.dtype, output.quantization)

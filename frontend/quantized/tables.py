@@ -66,4 +66,4 @@ def interpolate(table: Array, x: Term) -> Term:
     index = (x >> 7) + 256
     base = lookup(table, index).cast(np.int32)
     slope = (lookup(table, index + 1).cast(np.int32) - base).cast(np.int16).cast(np.int32)
-    return base + (slope * (x & 127) + 64 >> 7)
+    return base + ((slope * (x & 127) + 64) >> 7)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import tflite
 
-from runner.frontend.errors import ModelError, UnsupportedError, require
+from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.windows import Clamp, Sweep
 from runner.frontend.graph.tensor import Tensor
@@ -63,20 +63,11 @@ class Layer:
         real = fused_activation(options)
         return self.encoding.clamp(real) if self.output.quantization else real
 
-    def variable(self, index: int) -> Tensor:
-        """The present value of an input that is kept between calls."""
-        declared = self._declared_variable(index)
-        return self.translation.variables.read(declared, declared)
-
     def update_variable(self, index: int, value: Tensor) -> None:
-        declared = self._declared_variable(index)
-        self.translation.variables.values[declared] = self.build.reshape(value, declared.shape)
-
-    def _declared_variable(self, index: int) -> Tensor:
+        """Sets what the next call finds in one of the inputs."""
         declared = self.operator.inputs[index]
-        if declared is None:
-            raise ModelError("its state is missing")
-        return declared
+        assert declared
+        self.translation.variables.values[declared] = self.build.reshape(value, declared.shape)
 
     def integer(self, x: Tensor) -> int:
         """The value of an input that serves as an attribute."""

@@ -10,7 +10,7 @@ from runner.frontend.errors import require
 from runner.frontend.fixed_point import quantize_factor
 from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding
 from runner.frontend.graph.tensor import Array, Tensor
-from runner.frontend.graph.terms import Term, apply, clip, term
+from runner.frontend.graph.terms import apply, clip, term
 from runner.frontend.quantized.dynamic import quantize_samples
 from runner.frontend.quantized.encoding import dequantize, round_away, scale_of
 from runner.frontend.readers.tflite.layer import Layer
@@ -71,7 +71,7 @@ def _rounds_as_float64(factor: float) -> bool:
     multiplier, shift = quantize_factor(factor)
     steps = np.arange(-255.5, 256) / max(factor, 2**-40)
     sums = np.clip(np.floor(steps)[:, None] + [-1, 0, 1], -(2**31), 2**31).astype(np.int64)
-    rounded = sums * multiplier + 2 ** (30 - shift) >> 31 - shift
+    rounded = (sums * multiplier + 2 ** (30 - shift)) >> (31 - shift)
     return np.array_equal(rounded, round_away(sums * factor))
 
 
@@ -89,5 +89,5 @@ def hybrid_product(
     steps, sample_scales = quantize_samples(build, x, symmetric=symmetric)
     sums = compose(build, Conv(op.rows, op.columns, op.groups), steps, weights)
     scales = build.elementwise(term(sample_scales) * filter_scales(weights).astype(np.float32))
-    real: Term = term(sums).cast(np.float32) * scales
+    real = term(sums).cast(np.float32) * scales
     return build.elementwise(clip(real if bias is None else real + bias, *op.clamp))

@@ -70,7 +70,7 @@ def test_power(w, dtype):
     w.op("POW", [w.input(MANY, dtype, low=0.1), w.input(MANY, dtype)])
 
 
-@matches_engines(tflm="int8 float32 int32", litert="int8 uint8 float32 int64", quick=True)
+@matches_engines(tflm="int8 float32 int32", litert="int8 uint8 float32 int64")
 def test_comparisons_and_logic(w, dtype):
     a, b = w.input(MANY, dtype), w.input(MANY[1:], dtype)
     names = ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
@@ -114,7 +114,7 @@ def test_narrow_rectifiers(w, dtype, name):
     unary(w, name, dtype)
 
 
-@matches_engines(tflm=MICRO, litert=ALL, names=["LOGISTIC", "TANH"], quick=True)
+@matches_engines(tflm=MICRO, litert=ALL, names=["LOGISTIC", "TANH"], quick=["LOGISTIC"])
 def test_sigmoids(w, dtype, name):
     unary(w, name, dtype, output=layers.unit_range(dtype, signed=name == "TANH"))
 

@@ -82,7 +82,7 @@ def test_sparse_weights(w, dtype):
     layers.dense(w, w.input((2, 8), dtype), 3, operands=[w.op("DENSIFY", [sparse]), None])
 
 
-@matches_engines(litert="float32", names=["conv", "depthwise", "dense"], quick=["dense"])
+@matches_engines(litert="float32", names=["conv", "depthwise", "dense"])
 def test_hybrid(w, dtype, name):
     x = w.input((2, 5, 4, 3), dtype, low=-1)
     for asymmetric in (False, True):

@@ -91,7 +91,7 @@ def test_reverse(w, dtype):
     w.op("REVERSE_V2", [w.input((3, 4, 5), dtype), w.constant([1])])
 
 
-@matches_engines(**TYPES, quick=True)
+@matches_engines(**TYPES)
 def test_gathers(w, dtype):
     x, indices = w.input((2, 5, 3), dtype), w.input((2, 4), np.int32, low=0, high=2)
     w.op("GATHER", [x, indices], options("Gather", axis=1), shape=(2, 2, 4, 3))

@@ -9,7 +9,7 @@ def seeds(quick, total):
     return [pytest.param(n, marks=[pytest.mark.slow] * (n >= quick)) for n in range(total)]
 
 
-@pytest.mark.parametrize("seed", seeds(3, 30))
+@pytest.mark.parametrize("seed", seeds(2, 30))
 def test_every_int8_tensor_equals_tflite_micro(seed, tmp_path):
     assert_matches_engine(random_graph(seed), tmp_path, trace=True)
 

@@ -10,7 +10,8 @@ from runner.frontend.readers.tflite.ops import (  # noqa: F401
     indexing,
     linear,
     logic,
-    recurrent,
+    lstm,
     reductions,
     shapes,
+    svdf,
 )

@@ -1,8 +1,7 @@
-"""Layers that keep their state in variable tensors."""
+"""The LSTM over a sequence, which keeps its state in variable tensors."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +10,15 @@ import tflite
 from runner.frontend.compose import activations, linear, shapes
 from runner.frontend.compose.recurrent import Cell, Lstm, unroll
 from runner.frontend.errors import UnsupportedError, require
-from runner.frontend.graph.ops.windows import Clamp, Conv, Rescale, Rounding, Sweep
-from runner.frontend.graph.tensor import Quantization, Tensor
-from runner.frontend.graph.terms import clip, term
+from runner.frontend.graph.ops.windows import Clamp, Conv, Rescale, Rounding
+from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.terms import clip
 from runner.frontend.quantized.encoding import scale_of
 from runner.frontend.quantized.recurrent import GATE, IntegerLstm, LiteRtLstm
 from runner.frontend.readers.tflite.layer import FLOAT, Layer, fused_activation, reads
 from runner.frontend.readers.tflite.weights import as_float, filter_scales
 
-_HIDDEN, _MEMORY = 18, 19  # an LSTM's variable inputs
-_SVDF_HISTORY = 4
+_HIDDEN, _MEMORY = 18, 19  # the inputs that are variables
 
 
 class _LstmWeights(NamedTuple):
@@ -51,7 +49,8 @@ def sequence_lstm(layer: Layer, x: Tensor, *others: Tensor | None) -> Tensor:
     require(x.rank == 3, f"its input has the shape {x.shape}")
     time_axis = 0 if options.TimeMajor() else 1
     batch = x.shape[1 - time_axis]
-    state = [build.reshape(layer.variable(index), (batch, -1)) for index in (_HIDDEN, _MEMORY)]
+    state = [build.reshape(v, (batch, -1)) for v in (operands[_HIDDEN], operands[_MEMORY]) if v]
+    require(len(state) == 2, "its state is missing")
     prepare = _float_lstm if x.is_float else _integer_lstm
     gates, cell = prepare(layer, options, x, state[0], _LstmWeights.among(operands))
     outputs, (hidden, memory) = unroll(build, cell, gates, state, time_axis=time_axis)
@@ -119,47 +118,3 @@ def _integer_lstm(
     kind = LiteRtLstm if layer.is_litert else IntegerLstm
     limit = _limit(options.CellClip())
     return gates, kind(build, to_gates(hidden, weights.recurrent), recurrent, limit)
-
-
-@reads("SVDF", (*FLOAT, "int8"))
-def svdf(
-    layer: Layer,
-    x: Tensor,
-    feature_weights: Tensor,
-    time_weights: Tensor,
-    bias: Tensor | None,
-    history: Tensor,
-) -> Tensor:
-    """A dense layer feeds a queue of features, which a grouped convolution over time sums up."""
-    build, options = layer.build, layer.options(tflite.SVDFOptions)
-    rank = options.Rank()
-    require(x.rank == time_weights.rank == 2 and rank >= 1, "its shapes or its rank are invalid")
-    batch, (filters, length) = x.shape[0], time_weights.shape
-    units = filters // rank
-    to_features, over_time = Conv(), Conv(Sweep(length), groups=units)
-    symmetric = history.quantization and Quantization.per_tensor(scale_of(history))
-    if x.is_float:
-        feature_weights, time_weights = (
-            as_float(layer, w) for w in (feature_weights, time_weights)
-        )
-        over_time = replace(over_time, clamp=fused_activation(options))
-    else:  # The engines apply no activation here.
-        to_features = _rescaled(to_features, filters, x, feature_weights, history)
-        over_time = _rescaled(over_time, units, history, time_weights, layer.output)
-    newest = linear.dense(build, to_features, x, feature_weights, None, history.dtype, symmetric)
-    if history.zero_point:  # TFLite Micro adds it after saturating, and lets the sum wrap.
-        newest = build.elementwise(term(newest) + history.zero_point, None, history.quantization)
-    older = shapes.index_axis(build, build.reshape(history, (batch, length, -1)), 1, slice(1, None))
-    queue = shapes.concat(build, [older, shapes.unsqueeze(build, newest, [1])], 1)
-    layer.update_variable(_SVDF_HISTORY, queue)
-    taps = shapes.transpose(
-        build, build.reshape(time_weights, (units, rank, 1, length)), (0, 3, 2, 1)
-    )
-    image, output = shapes.unsqueeze(build, queue, [2]), layer.output
-    y = linear.conv(build, over_time, image, taps, bias, output.dtype, output.quantization)
-    return build.reshape(y, (batch, units))
-
-
-def _rescaled(op: Conv, filters: int, x: Tensor, weights: Tensor, output: Tensor) -> Conv:
-    factor = scale_of(x) * scale_of(weights) / scale_of(output)
-    return replace(op, rescale=Rescale((factor,) * filters, Rounding.DOUBLE))
