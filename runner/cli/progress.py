@@ -10,7 +10,7 @@ from runner.scheduler.progress import listener
 
 QUIET_SECONDS = 1.0
 _FRAME_SECONDS = 0.1
-_LOG_SECONDS = 3.0
+LOG_SECONDS = 3.0
 
 
 class _Display(threading.Thread):
@@ -36,7 +36,7 @@ class _Display(threading.Thread):
 
     def _log(self) -> None:
         print(self._line(), file=sys.stderr)
-        while not self.finished.wait(_LOG_SECONDS):
+        while not self.finished.wait(LOG_SECONDS):
             print(self._line(), file=sys.stderr)
 
     def _animate(self) -> None:

@@ -1,0 +1,168 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from rich.cells import cell_len
+
+import runner
+from tests.support import tflite_layers
+from tests.support.commands import (
+    INPUT,
+    LABELS,
+    MODEL,
+    ROOT,
+    SAMPLES,
+    json_of,
+    onnx_file,
+    refusal,
+    text_of,
+)
+from tests.support.onnx_models import make_model
+from tests.support.tflite_engines import run_tflm
+from tests.support.tflite_writer import Writer
+
+DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+X = np.array([[1, -2, 3, np.nan]], np.float32)
+
+
+@pytest.fixture
+def x_file(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    return tmp_path / "x.npy"
+
+
+def test_a_run_shows_shape_top_values_time_and_arithmetic():
+    heading, best, *_, last = text_of(MODEL, INPUT).splitlines()
+    assert heading == "probabilities: float32 [1, 10]"
+    assert best.split()[:2] == ["[0,", "6]"]
+    assert last.endswith("mace arithmetic")
+
+
+def test_json_has_the_largest_values_in_order():
+    y = runner.load(MODEL)(np.load(INPUT))[0]
+    result = json_of("run", MODEL, INPUT, "--repeat", 3)
+    top = result["outputs"][0]["top"]
+    assert [value["index"][1] for value in top] == np.argsort(-y)[:5].tolist()
+    assert [value["value"] for value in top] == np.sort(y)[:-6:-1].tolist()
+    assert result["runs"] == 3 and result["seconds"] > 0
+
+
+def test_samples_give_one_row_each(tmp_path):
+    result = json_of(MODEL, SAMPLES, "-o", tmp_path / "y.npy")
+    assert result["samples"] == 400
+    classes = np.load(tmp_path / "y.npy").argmax(axis=1)
+    assert (classes == np.load(LABELS)).mean() > 0.95
+    assert [v["index"] for v in result["outputs"][0]["top"]] == [[n, classes[n]] for n in range(5)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["\n".join(DIGITS), "\ufeff" + " \r\n".join(DIGITS) + "\r\n\r\n"],
+    ids=["unix", "notepad"],
+)
+def test_class_names(tmp_path, text):
+    (tmp_path / "names.txt").write_bytes(text.encode())
+    result = json_of(MODEL, INPUT, "--class-names", tmp_path / "names.txt")
+    for value in result["outputs"][0]["top"]:
+        assert value["class_name"] == DIGITS[value["index"][1]]
+
+
+def test_class_names_that_would_be_off_by_one_are_refused(tmp_path):
+    (tmp_path / "names.txt").write_text("\n".join(["background", *DIGITS]))
+    assert "11 class names" in refusal(MODEL, INPUT, "--class-names", tmp_path / "names.txt")
+
+
+def test_a_quantized_output_shows_real_values_and_state_does_not_leak_from_repeats(tmp_path):
+    w = Writer.seeded()
+    y = tflite_layers.lstm(w, w.input((1, 2, 3), np.int8), 4)
+    feeds = w.feeds()
+    np.savez(tmp_path / "x.npz", **feeds)
+    result = json_of(w.save(tmp_path), tmp_path / "x.npz", "--repeat", 4, "-o", tmp_path / "y.npy")
+    expected = next(run_tflm(w, [feeds]))[y.name]
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected)
+    real = (int(expected.max()) - y.zero_point) * y.scale
+    assert result["outputs"][0]["top"][0]["real_value"] == pytest.approx(real)
+
+
+def test_several_outputs_need_a_npz_file_and_may_have_any_name(tmp_path, x_file):
+    outputs = {"file": np.float32, "y": np.float32}
+    model = onnx_file(tmp_path / "m.onnx", "file = Neg(x) y = Abs(x)", {"x": X}, outputs=outputs)
+    assert "name a .npz file" in refusal(model, x_file, "-o", tmp_path / "y.npy")
+    result = json_of(model, x_file, "-o", tmp_path / "y.npz")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["file"], -X)
+    assert [value["value"] for value in result["outputs"][1]["top"]] == [3, 2, 1, None]
+    assert "1 NaN or infinite" in text_of(model, x_file)
+
+
+def test_no_input_is_written_over(tmp_path):
+    x = shutil.copy(INPUT, tmp_path)
+    assert "is an input" in refusal(MODEL, x, "-o", x)
+    assert np.load(x).shape == np.load(INPUT).shape
+
+
+def test_the_profile_has_every_layer_and_its_macs():
+    layers = json_of(MODEL, INPUT, "--profile")["layers"]
+    assert {"conv1", "conv2", "dense"} <= {layer["name"] for layer in layers}
+    assert sum(layer["macs"] for layer in layers) == 8 * 8 * 9 * (16 + 16 * 32) + 512 * 10
+    assert all(layer["seconds"] > 0 for layer in layers if layer["macs"])
+
+
+def test_the_trace_has_a_named_lane_for_each_span(tmp_path):
+    text_of(MODEL, INPUT, "--profile", "--trace", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    spans = [event for event in events if event["ph"] == "X"]
+    assert "conv2" in {span["name"] for span in spans}
+    assert {span["tid"] for span in spans} == {e["tid"] for e in events if e["ph"] == "M"}
+    assert all(span["ts"] >= 0 and span["dur"] >= 0 for span in spans)
+
+
+@pytest.mark.parametrize("name", ["[bold]a[/x]:smile:", "\x1b[2Jb\nc", "模型/" * 90])
+def test_names_stay_text_and_tables_fit(tmp_path, x_file, name):
+    model = make_model("y = Abs(x)", {"x": X})
+    model.graph.node[0].name = model.graph.node[0].output[0] = model.graph.output[0].name = name
+    onnx.save(model, path := tmp_path / "m.onnx")
+    shown = name.replace("\x1b", r"\x1b").replace("\n", r"\n")[-6:]
+    profile = text_of(path, x_file, "--profile").split("\n\n")[0]
+    comparison = text_of("compare", path, path, x_file)
+    for text in (profile, comparison, text_of("inspect", path)):
+        assert shown in text and "\x1b" not in text
+        assert max(map(cell_len, text.splitlines())) <= 100
+    assert "\x1b" not in text_of(path, x_file) + text_of("inspect", path, "--graph")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "required: MODEL"),
+        ([MODEL], "required: INPUT"),
+        ([INPUT, MODEL], "give the model first"),
+        (["missing.pb", INPUT], "No such file"),
+        ([MODEL, INPUT, INPUT], "was given 2"),
+        ([MODEL, INPUT, "--repeat", 0], "1 or more"),
+        ([MODEL, INPUT, "--target", "z80"], "unknown target"),
+        ([MODEL, INPUT, "--ram", "lots"], "not a size"),
+        ([MODEL, INPUT, "--kernel", "conv1"], "LAYER=NAME"),
+        ([MODEL, INPUT, "--kernel", "conv1=magic"], "magic"),
+        ([MODEL, INPUT, "-o", "y.txt"], ".npy or .npz"),
+        ([MODEL, INPUT, "-o", "no/such/folder/y.npy"], "cannot write"),
+    ],
+)
+def test_bad_usage_gets_one_message(words, cause):
+    assert cause in refusal(*words)
+
+
+def test_an_error_is_json_too():
+    assert "missing.npy" in json_of(MODEL, "missing.npy", status=2)["error"]
+
+
+def test_a_warm_run_imports_nothing_heavy():
+    text_of(MODEL, INPUT)
+    script = "import sys; from runner.cli import main; main(); print(*sys.modules)"
+    process = [sys.executable, "-c", script, MODEL, INPUT]
+    modules = subprocess.check_output(process, cwd=ROOT, text=True).splitlines()[-1].split()
+    assert "runner.model" in modules
+    assert not {"numba", "rich", "google.protobuf", "runner.frontend.readers"} & set(modules)

@@ -1,0 +1,10 @@
+import os
+from tempfile import TemporaryDirectory
+
+
+def pytest_configure(config):
+    """CI starts from a cold cache. Elsewhere the usual one makes a second run quick."""
+    if os.environ.get("CI") == "true" and "RUNNER_CACHE_DIR" not in os.environ:
+        folder = TemporaryDirectory(prefix="runner-cache-")
+        os.environ["RUNNER_CACHE_DIR"] = folder.name
+        config.add_cleanup(folder.cleanup)
