@@ -18,7 +18,7 @@ def widths(target):
 
 
 def run(make, target, **feeds):
-    return list(run_graph(build_graph(make, feeds), feeds, target).values())
+    return run_graph(build_graph(make, feeds), feeds, target)
 
 
 def test_running_sum(target):
