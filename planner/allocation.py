@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+# Attempts at a better order: when a run is waiting for the plan, and when every byte counts.
+QUICK, THOROUGH = 8, 400
 # Pairs of buffers that all further attempts together may look at: about a tenth of a second.
 _PATIENCE = 400_000
 
@@ -53,9 +55,11 @@ def live_bytes(buffers: Sequence[Buffer], overlaps: Sequence[Overlap] = ()) -> l
 
 
 def allocate(
-    buffers: Sequence[Buffer], alignment: int, overlaps: Sequence[Overlap] = (), attempts: int = 0
+    buffers: Sequence[Buffer],
+    alignment: int,
+    overlaps: Sequence[Overlap] = (),
+    attempts: int = QUICK,
 ) -> list[int]:
-    """`attempts` bounds the tries at a better order."""
     buffers = [Buffer(round_up(size, alignment), first, last) for size, first, last in buffers]
     overlaps = [each._replace(distance=round_up(each.distance, alignment)) for each in overlaps]
     rivals = _rivals(buffers, overlaps)

@@ -6,14 +6,12 @@ from dataclasses import replace
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels.slide import WORD, slide
 from runner.kernels.targets import Target
-from runner.planner.allocation import Buffer, Overlap, allocate, live_bytes
+from runner.planner.allocation import QUICK, THOROUGH, Buffer, Overlap, allocate, live_bytes
 from runner.planner.cascade import Slide
 from runner.planner.in_place import homes_in_inputs, moved_views
 from runner.planner.lifetimes import Lifetimes
 from runner.planner.plan import BoundLayer, Kind, Placement, Plan, Step
 from runner.planner.search import Choice
-
-_HOST_ATTEMPTS, _DEVICE_ATTEMPTS = 4, 400
 
 
 def lay_out(lives: Lifetimes, target: Target, choices: Sequence[Choice] = ()) -> Plan:
@@ -47,8 +45,7 @@ def lay_out(lives: Lifetimes, target: Target, choices: Sequence[Choice] = ()) ->
         Overlap(index[chase.output], index[lives.base(chase.input)], chase.distance)
         for chase in filter(None, (choice.chase for choice in choices))
     ]
-    attempts = _DEVICE_ATTEMPTS if target.is_device else _HOST_ATTEMPTS
-    starts = allocate(buffers, target.alignment, overlaps, attempts)
+    starts = allocate(buffers, target.alignment, overlaps, THOROUGH if target.is_device else QUICK)
 
     offsets = dict(zip(owned, starts, strict=False))
     for x, view in lives.views.items():

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 from runner.frontend import limits
-from runner.frontend.errors import BudgetError, require
+from runner.frontend.errors import require
 from runner.frontend.graph.graph import Graph, Node, SourceLayer
 from runner.frontend.graph.ops.moves import Reshape
 from runner.kernels.layer import View
 from runner.kernels.targets import Target
 from runner.planner.binding import Binder
+from runner.planner.budget import OverBudget
 from runner.planner.checker import check_plan
 from runner.planner.in_place import homes_in_states, moved_views
 from runner.planner.layout import lay_out
@@ -25,29 +25,6 @@ from runner.planner.views import assign_views
 # The extra instructions that each goal allows, as a share of the fastest plan's.
 ALLOWANCES = {"speed": 0.0, "size": 0.15}
 _MOST_LAYOUTS = 6
-_NAMED_TENSORS = 8
-
-
-class OverBudget(BudgetError):
-    def __init__(self, smallest: Plan, ram: int) -> None:
-        self.smallest = smallest
-        message = (
-            f"the model needs {smallest.arena_bytes:,} bytes of RAM on {smallest.target.name} in "
-            f"the smallest plan found, and the budget is {ram:,}."
-        )
-        super().__init__(message + _describe_peak(smallest))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return BudgetError, self.args  # a plan cannot go to another process
-
-
-def _describe_peak(plan: Plan) -> str:
-    peak, live = plan.peak_layer, plan.live_at_peak
-    if peak is None:
-        return ""
-    listed = [f"{p.kind} {p.name!r} ({p.size:,})" for p in live[:_NAMED_TENSORS]]
-    listed += [f"{len(live) - len(listed)} more"] * (len(live) > len(listed))
-    return f" The peak is at layer {plan.layers[peak].node.name!r}, with {', '.join(listed)}."
 
 
 def make_plan(

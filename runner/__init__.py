@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from runner.model import Model as Model
     from runner.model import load as load
     from runner.npu import npu_placement as npu_placement
+    from runner.offline_plan import export_tflite as export_tflite
 
 # Each name is imported when first used, so that `--help` and the compiler's workers start quickly.
 _HOMES = {
@@ -29,6 +30,7 @@ _HOMES = {
     "Model": "runner.model",
     "compare": "runner.comparison",
     "evaluate": "runner.accuracy",
+    "export_tflite": "runner.offline_plan",
     "inspect": "runner.inspection",
     "convert": "runner.conversion",
     "load": "runner.model",

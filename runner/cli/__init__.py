@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from runner.cli.progress import progress_shown
-from runner.cli.report import DONE, NO, REFUSED, print_json, printable
+from runner.cli.report import DONE, NO, REFUSED, complain, print_json
 from runner.frontend.errors import BudgetError, OptionError, RunnerError
 
 COMMANDS = {
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return DONE
     except (RunnerError, OSError, MemoryError) as error:
         message = str(error) or "there is not enough memory"
-        print("runner:", *map(printable, message.splitlines()), file=sys.stderr)
+        complain(message)
         if "--json" in words:
             print_json({"error": message})
         return NO if isinstance(error, BudgetError) else REFUSED

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +15,10 @@ class Report(NamedTuple):
     data: Any  # what --json prints: a dict or a dataclass
     show: Callable[[], None]  # prints it for people
     status: int = DONE
+
+
+def complain(message: str) -> None:
+    print("runner:", *map(printable, message.splitlines()), file=sys.stderr)
 
 
 def print_json(data: Any) -> None:

@@ -1,0 +1,43 @@
+"""`runner plan MODEL [INPUT...]`"""
+
+import argparse
+from pathlib import Path
+
+from runner.array_files import output_file
+from runner.cli import flags
+from runner.cli.plan_map import memory_map, summary
+from runner.cli.plan_page import page
+from runner.cli.report import DONE, NO, Report, complain, printable
+from runner.cli.tables import show
+from runner.planner.budget import OverBudget
+from runner.results import MemoryPlan
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_inputs(parser, required=False)
+    parser.add_argument("--html", metavar="FILE", type=Path, help="also write the map as a page")
+    flags.add_options(parser)
+
+
+def execute(args: argparse.Namespace) -> Report:
+    """Over budget, the smallest plan is shown all the same: it tells where to cut."""
+    model = flags.open_model(args)
+    flags.protect_sources(model, args.inputs, args.html)
+    budget = model.compiler.options.ram_bytes
+    verdict: dict[str, object] = {"ram_bytes": budget, "fits": True}
+    try:
+        plan = model.plan(flags.given_feeds(model, args.inputs))
+    except OverBudget as error:
+        plan = MemoryPlan.of(error.smallest, model.compiler.source.own_arena_bytes)
+        verdict |= {"fits": False, "error": str(error)}
+        complain(str(error))
+    lines = summary(plan, budget)
+    if args.html:
+        with output_file(args.html) as file:
+            file.write(page(plan, printable(args.model.name), lines).encode())
+    return Report(
+        vars(plan) | verdict,
+        lambda: show(memory_map(plan), "", *lines),
+        DONE if verdict["fits"] else NO,
+    )
