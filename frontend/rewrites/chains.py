@@ -71,10 +71,12 @@ def move_ahead_of_reshape(site: Site[Elementwise]) -> Tensor | None:
         return None
     tables, inputs = site.op.tables, []
     for number, x in enumerate(site.inputs):
-        operand = x if number in tables else reshaped_operand(site.build, x, shape, target.shape)
-        if operand is None:
+        if number in tables or site.behind_reshape(x) is target:
+            inputs.append(site.behind_reshape(x))
+        elif operand := reshaped_operand(site.build, x, shape, target.shape):
+            inputs.append(operand)
+        else:
             return None
-        inputs.append(operand)
     return site.add(site.op, *inputs)
 
 

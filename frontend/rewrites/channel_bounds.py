@@ -11,7 +11,7 @@ from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.ops.moves import Reshape
 from runner.frontend.graph.ops.windows import Conv, Pool
 from runner.frontend.graph.tensor import Array, Tensor, value_range
-from runner.frontend.rewrites.conv_traits import has_constant_filters, is_padded
+from runner.frontend.rewrites.conv_traits import has_constant_filters, has_zero_filter, is_padded
 
 # Stands for infinity, so that a zero weight times it is zero.
 _HUGE = 1e39
@@ -70,6 +70,8 @@ def _convolved(conv: Node[Conv], stored: Bounds) -> Bounds:
     op, (x, _, bias), y = conv.op, conv.inputs, conv.output
     if not x.is_float and (op.rescale is None or y.is_float or bias.is_float):
         return Bounds.of_type(y)
+    if not (has_zero_filter(conv) or (stored.low == stored.high).any()):
+        return Bounds.of_type(y).clipped(*op.clamp)
     weights = centered_weights(conv)
     grouped = (op.groups, -1, weights.shape[3])
     gains = np.maximum(weights, 0).sum(axis=(1, 2)).reshape(grouped)

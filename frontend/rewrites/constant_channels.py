@@ -23,14 +23,14 @@ from runner.frontend.rewrites.channel_bounds import (
     channel_bounds,
     keeps_channels,
 )
-from runner.frontend.rewrites.conv_traits import has_constant_filters
+from runner.frontend.rewrites.conv_traits import has_constant_filters, has_zero_filter
 
 # A channel count stays a multiple of this, or of its largest divisor that it was a multiple of.
 CHANNEL_MULTIPLE = 16
 
 
 def fold_constant_channels(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Graph:
-    if not any(map(_has_zero_filter, graph.nodes)):
+    if not any(map(has_zero_filter, graph.nodes)):
         return graph
     bounds = channel_bounds(graph)
     read_once = {x for x, readers in graph.readers.items() if len(readers) == 1}
@@ -54,15 +54,6 @@ def fold_constant_channels(graph: Graph, evaluate: Evaluate, fired: Counter[str]
             x = nodes[node].output
         nodes[original] = _with_inputs(reader, x, kept, np.where(low == high, low, 0))
     return replace(graph, nodes=tuple(nodes.values()))
-
-
-def _has_zero_filter(node: Node[Any]) -> bool:
-    """A quick sign of pruning, which spares other models the search."""
-    if not has_constant_filters(node):
-        return False
-    weights = node.inputs[1]
-    suspects = weights.values[weights.values[:, 0, 0, 0] == weights.zero_point]
-    return bool((suspects == weights.zero_point).all(axis=(1, 2, 3)).any())
 
 
 def _is_full_conv(node: Node[Any]) -> bool:

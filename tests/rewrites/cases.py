@@ -333,6 +333,12 @@ def bias_and_relu_after_reshape(build):
     return build.elementwise(activations.relu(term(rows) + build.random(4)))
 
 
+@case("move_ahead_of_reshape", "Conv")
+def relu_after_a_change_of_scale(build):
+    y, scale = build.conv(build.quantized_input(*IMAGE)), Quantization.per_tensor(0.3, -7)
+    return build.elementwise(maximum(build.reshape(y, y.shape, scale), -7), None, scale)
+
+
 @case("move_ahead_of_copies", "Conv Conv Concat")
 def relu_after_concat(build):
     x = build.input(*IMAGE)
