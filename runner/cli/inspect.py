@@ -10,19 +10,28 @@ from runner.cli.tables import Column, show, table
 from runner.feeds import shape_text
 from runner.frontend.graph.tensor import Quantization
 from runner.inspection import Inspection, inspect
+from runner.npu import NPUS, NpuPlacement, npu_placement
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser)
     flags.add_inputs(parser, required=False)
     parser.add_argument("--graph", action="store_true", help="list it before and after rewrites")
+    parser.add_argument("--npu", choices=NPUS, help="show which ops of a TFLite model it would run")
     flags.add_options(parser)
 
 
 def execute(args: argparse.Namespace) -> Report:
     model = flags.open_model(args)
     result = inspect(model, flags.given_feeds(model, args.inputs), graphs=args.graph)
-    return Report(result, lambda: _show(result))
+    placement = npu_placement(model, args.npu) if args.npu else None
+
+    def show_all() -> None:
+        _show(result)
+        if placement:
+            _show_placement(placement)
+
+    return Report(vars(result) | {"npu": placement}, show_all)
 
 
 def _show(result: Inspection) -> None:
@@ -77,4 +86,21 @@ def _ops(result: Inspection) -> Table:
         [Column("op", elastic=True), Column("count", numeric=True), Column("MACs", numeric=True)],
         [cells(op, number, result.macs_by_op.get(op)) for op, number in result.ops.items()],
         cells("total", sum(result.ops.values()), result.macs),
+    )
+
+
+def _show_placement(placement: NpuPlacement) -> None:
+    """Rules are whole sentences, so they stand under the table, by number."""
+    rules = list(dict.fromkeys(op.rule for op in placement.ops if op.rule))
+    rows = [
+        (op.name, op.op, f"CPU, by rule {rules.index(op.rule) + 1}" if op.rule else op.block or "")
+        for op in placement.ops
+    ]
+    placed = sum(not op.rule for op in placement.ops)
+    show(
+        "",
+        table([Column("layer", elastic=True), Column("op"), Column("NPU block")], rows),
+        "",
+        *(f"Rule {number}: {printable(rule)}" for number, rule in enumerate(rules, 1)),
+        f"{placed:,} of {len(rows):,} ops run on the {placement.npu}.",
     )

@@ -1,0 +1,71 @@
+"""That the benchmarks work. No time is judged here."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import onnx
+import pytest
+
+from benchmarks.heat import RUNNER, Result
+from benchmarks.race import means
+from tests.support import tflite_layers
+from tests.support.commands import MODEL, ROOT
+from tests.support.onnx_models import make_model
+from tests.support.tflite_writer import Writer
+
+
+def benchmark(name, *words, **environment):
+    command = [sys.executable, "-m", f"benchmarks.{name}", *words, "--format", "json"]
+    return json.loads(subprocess.check_output(command, cwd=ROOT, env=os.environ | environment))
+
+
+@pytest.fixture
+def dynamic(tmp_path):
+    """A model with an open axis, and an input for it."""
+    model = make_model("y = Relu(x)", {"x": (x := np.ones((1, 7), np.float32))})
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "width"
+    onnx.save(model, tmp_path / "relu.onnx")
+    np.save(tmp_path / "x.npy", x)
+    return [tmp_path / "relu.onnx", "--inputs", tmp_path / "x.npy"]
+
+
+def test_means_are_geometric_and_against_the_fastest_peer():
+    raced = [
+        Result("a", True, 10**6, {RUNNER: 1, "XNNPACK": 2, "OpenVINO": 3}),
+        Result("b", True, 10**6, {RUNNER: 1, "XNNPACK": 9, "OpenVINO": 8, "baseline": 1}),
+        Result("only a call", True, 288, {RUNNER: 1, "XNNPACK": 100}),
+        Result("no peer", False, 10**6, {RUNNER: 1}),
+    ]
+    assert means(raced) == {"integer": {"ratio": pytest.approx(4), "models": 2}}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not find_spec("openvino"), reason="it needs the bench extra")
+def test_the_race_times_each_peer_that_reads_the_format(tmp_path, dynamic):
+    w = Writer.seeded()
+    tflite_layers.dense(w, w.input((1, 6), np.int8), 6)
+    (integer,) = benchmark("race", w.save(tmp_path), "--seconds", "0")["models"]
+    assert integer["is_integer"] and set(integer["seconds"]) == {RUNNER, "XNNPACK", "OpenVINO"}
+    (other,) = benchmark("race", *dynamic, "--seconds", "0", "--threads", "2")["models"]
+    assert set(other["seconds"]) == {RUNNER, "baseline", "ONNX Runtime", "OpenVINO"}
+
+
+@pytest.mark.slow
+def test_a_peer_that_crashes_is_skipped(tmp_path, dynamic):
+    (tmp_path / "openvino.py").write_text("import os; os._exit(1)")
+    (result,) = benchmark("race", *dynamic, "--seconds", "0", PYTHONPATH=str(tmp_path))["models"]
+    assert result["skipped"] == {"OpenVINO": "crashes"}
+    assert set(result["seconds"]) == {RUNNER, "ONNX Runtime"}
+
+
+@pytest.mark.slow
+def test_the_other_benchmarks(dynamic):
+    batch = benchmark("batch", MODEL, "--samples", "8", "--seconds", "0")
+    assert set(batch["examples"]) == {"loop", "run_batch"}
+    assert set(benchmark("versus", *dynamic, "--seconds", "0")) == {"relu"}
+    assert benchmark("shapes", *dynamic, "--axes", "1", "--shapes", "3")["shapes"] == 3
+    assert set(benchmark("startup", *dynamic)["relu"]) == {"first ever", "warm"}
