@@ -12,9 +12,9 @@ import onnx
 from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
-import runner
 from runner.frontend.errors import InputError, OptionError
 from runner.frontend.readers.onnx.program import NEWEST_OPSET
+from runner.model import load
 
 
 class PreparedModel(BackendRep):
@@ -24,7 +24,7 @@ class PreparedModel(BackendRep):
         weakref.finalize(self, rmtree, folder, ignore_errors=True)
         path = Path(folder, "model.onnx")
         path.write_bytes(model.SerializeToString())
-        self.model = runner.load(path, **options)
+        self.model = load(path, **options)
 
     def run(self, inputs: Any, **unused: Any) -> tuple[Any, ...]:
         """Takes one array, a sequence in input order, or a mapping by name."""
