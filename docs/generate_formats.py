@@ -35,7 +35,7 @@ def _tflite_ops() -> str:
     for name, types in tflite.SUPPORTED_OPS.items():
         by_types[tuple(sorted(types))].append(name)
     groups = sorted(by_types.items(), key=lambda group: (-len(group[1]), group[0]))
-    rows = (f"| {', '.join(types)} | {_names(names)} |" for types, names in groups)
+    rows = (f"| {', '.join(types) or 'it has none'} | {_names(names)} |" for types, names in groups)
     return "\n".join(["| types of its data | ops |", "|---|---|", *rows])
 
 
