@@ -82,8 +82,8 @@ class Contents:
                 start = held.stop if held.shape else region.high - held.address
                 self.hold(value, held._replace(start=start))
 
-    def write(self, value: Hashable, region: Region, writer: str) -> None:
-        self.spoil(region, writer)
+    def extend(self, value: Hashable, region: Region) -> None:
+        """Holds new rows, and with them those that they follow on from."""
         held = self._intact.get(value)
         if held and (held.address, held.stop) == (region.address, region.start):
             region = region._replace(start=held.start)

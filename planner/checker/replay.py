@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
+from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.moves import Concat, Reshape
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels.arguments import Address
@@ -31,6 +33,15 @@ def check_plan(plan: Plan) -> None:
     replay.finish()
 
 
+def _span(layer: BoundLayer, step: Step, tensor: Tensor) -> range:
+    """The bytes that a step touches, counted as if the tensor were dense."""
+    band = step.launch.bands.get(tensor)
+    if band is None or len(layer.launches) > 1:
+        return range(tensor.nbytes)
+    rows, size = band.touched(step.first, step.last), tensor.nbytes // max(band.rows, 1)
+    return range(rows.start * size, rows.stop * size)
+
+
 def _name(layer: BoundLayer) -> str:
     return f"layer {layer.node.name!r}"
 
@@ -42,11 +53,13 @@ class _Replay:
         self._regions = {x: Grid.of(plan, x).region() for x in plan.offsets}
         self._values: dict[Tensor, Tensor] = {}  # a reshaped tensor is the same value as its input
         self._rows_done: dict[Launch, int] = {}
+        self._strided_done: dict[Tensor, int] = {}  # such tensors are held whole, or not at all
         self._viewed = 0
         graph = plan.graph
         given = (*graph.inputs.values(), *(state.current for state in graph.states))
         for x in given:
-            self._contents.write(x, self._aligned(x, self._regions[x], "an input"), "an input")
+            self._contents.spoil(self._aligned(x, self._regions[x], "an input"), "another input")
+            self._contents.hold(x, self._regions[x])
         for x in given:
             self._require(x, self._regions[x], "an input or state")
 
@@ -73,51 +86,55 @@ class _Replay:
             self._contents.hold(node.output, self._regions[node.output])
         self._viewed = max(self._viewed, stop)
 
-    def _touched(self, step: Step, tensor: Tensor, by_rows: bool) -> Region:
-        region = self._regions[tensor]
+    def _touched(self, step: Step, tensor: Tensor, span: range) -> Region:
         address = self._plan.arena_offset(step, Address(tensor, tensor.dtype.name))
-        band = step.launch.bands.get(tensor) if by_rows and not region.shape else None
-        if band is None:
-            return region._replace(address=address)
-        rows, size = band.touched(step.first, step.last), tensor.nbytes // band.rows
-        return Region(address, rows.start * size, rows.stop * size)
+        region = self._regions[tensor]._replace(address=address)
+        return region if region.shape else Region(address, span.start, span.stop)
 
     def run(self, layer: BoundLayer, steps: Sequence[Step]) -> None:
         """One step, or all those of a layer that has several launches."""
-        for step in steps:
-            if step.first != self._rows_done.get(step.launch, 0) or step.last < step.first:
-                raise PlanError(Failure.MISSING_ROWS, _name(layer))
-            self._rows_done[step.launch] = step.last
-        step, node, name, contents = steps[0], layer.node, _name(layer), self._contents
-        by_rows = len(layer.launches) == 1 and (step.first, step.last) != (0, step.launch.rows)
-        reads = {x: self._touched(step, x, by_rows) for x in node.inputs if not x.is_constant}
-        writes = {y: self._aligned(y, self._touched(step, y, by_rows), name) for y in node.outputs}
-        if step.launch.accumulates and step.last < step.launch.rows:
-            writes = {}
-        for x, region in reads.items():
-            self._require(x, region, name)
-        stores = list(writes.values())
-        if isinstance(node.op, Concat) and not by_rows:
-            parts = places_of_parts(self._plan, node)
-            stores = [grid.region() for x, grid in parts if not lies_on(self._plan, x, grid)]
+        step, node, name = steps[0], layer.node, _name(layer)
+        for each in steps:
+            if each.first != self._rows_done.get(each.launch, 0) or each.last < each.first:
+                raise PlanError(Failure.MISSING_ROWS, name)
+            self._rows_done[each.launch] = each.last
+
+        reads = {}
+        for x in (x for x in node.inputs if not x.is_constant):
+            span = _span(layer, step, x)
+            reads[x] = self._touched(step, x, span)
+            self._require(x, reads[x], name)
+            if span and span.stop > self._strided_done.get(x, x.nbytes):
+                raise PlanError(Failure.UNWRITTEN, name)
+        writes = {}
+        for y in () if step.launch.accumulates and step.last < step.launch.rows else node.outputs:
+            span = _span(layer, step, y)
+            writes[y] = self._aligned(y, self._touched(step, y, span), name)
+            if writes[y].shape:
+                self._strided_done[y] = span.stop
+                if span.start:
+                    self._require(y, writes[y], name)
+
+        stores = self._parts_to_copy(node) or list(writes.values())
         for stored in stores:
-            contents.require_inside(stored, name)
+            self._contents.require_inside(stored, name)
             for x, read in reads.items():
-                if contents.meet(read, stored) and not _is_declared(layer, step, x, read, stored):
+                meets = self._contents.meet(read, stored)
+                if meets and not _is_declared(layer, step, x, read, stored):
                     raise PlanError(Failure.UNSAFE_OVERLAP, name)
         self._use_scratch(layer, step, [*reads.values(), *stores])
-        if isinstance(node.op, Concat) and not by_rows:
-            for stored in stores:
-                contents.spoil(stored, name)
-            contents.hold(node.output, writes[node.output])
-        else:
-            for y, region in writes.items():
-                self._write_rows(y, region, step, name)
+        for stored in stores:
+            self._contents.spoil(stored, name)
+        for y, region in writes.items():
+            self._contents.extend(y, region)
 
-    def _write_rows(self, y: Tensor, region: Region, step: Step, name: str) -> None:
-        if region.shape and step.first:  # a strided output counts as written by its first rows
-            self._contents.require(y, region, name)
-        self._contents.write(y, region, name)
+    def _parts_to_copy(self, node: Node[Any]) -> list[Region]:
+        """Of a Concat that has some of its parts in place already, where the others go."""
+        if not isinstance(node.op, Concat):
+            return []
+        parts = places_of_parts(self._plan, node)
+        copied = [grid.region() for x, grid in parts if not lies_on(self._plan, x, grid)]
+        return copied if len(copied) < len(node.inputs) else []
 
     def _use_scratch(self, layer: BoundLayer, step: Step, operands: Sequence[Region]) -> None:
         if not layer.scratch_bytes:
@@ -131,7 +148,9 @@ class _Replay:
             raise PlanError(Failure.SCRATCH_CLASH, name)
         if step.launch.accumulates and step.first:
             self._contents.require(layer, scratch, name)
-        self._contents.write(layer, scratch, name)
+        self._contents.spoil(scratch, name)
+        if step.launch.accumulates:
+            self._contents.hold(layer, scratch)
 
     def slide(self, step: Step) -> None:
         name = f"a slide before {_name(self._plan.layers[step.layer])}"
