@@ -5,6 +5,7 @@ and a line in COMMANDS. Only the one that was asked for is imported, so that a r
 """
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # Runner makes no use of NumPy's threads, which would spin at first and disturb its timings.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # its encoding may lack a name's letters
     try:
         return _dispatch(words)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough

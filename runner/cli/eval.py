@@ -12,7 +12,7 @@ from runner.accuracy.scoring import Evaluation
 from runner.cli import flags
 from runner.cli.outputs import read_class_names
 from runner.cli.report import Report
-from runner.cli.tables import Column, console, show, table
+from runner.cli.tables import Cell, Column, console, show, table
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
 
@@ -75,7 +75,7 @@ def _confusion_table(confusion: Array, names: Sequence[str]) -> Table:
     def cell(samples: int, is_right: bool) -> Text:
         return Text(str(samples), "green" if is_right else "red") if samples else Text(".", "dim")
 
-    rows: list[list[str | Text]] = [
+    rows: list[list[Cell]] = [
         [
             _named(label, names),
             *(cell(samples, label == predicted) for predicted, samples in enumerate(row)),

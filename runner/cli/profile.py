@@ -19,7 +19,7 @@ def _does_work(layer: LayerProfile) -> bool:
     return layer.kernel != "view"
 
 
-def profile_table(profile: Profile, width: int | None = None) -> Table:
+def profile_table(profile: Profile) -> Table:
     total = profile.seconds
     unit, scale = ("ms", 1e3) if total >= 0.1 else ("us", 1e6)
 
@@ -39,19 +39,20 @@ def profile_table(profile: Profile, width: int | None = None) -> Table:
     columns = [
         Column("layer", elastic=True),
         Column("op", elastic=True, keeps_start=True),
-        Column("kernel"),
-        Column("shape"),
-        *(Column(title, numeric=True) for title in ("MACs", unit, "share", "GMAC/s", "live B")),
+        Column("kernel", elastic=True, keeps_start=True),
+        Column("shape", optional=True),
+        Column("MACs", numeric=True, optional=True),
+        *(Column(title, numeric=True) for title in (unit, "share", "GMAC/s", "live B")),
     ]
     peak = f"{max((layer.live_bytes for layer in profile.layers), default=0):,}"
-    return table(columns, rows, ("total", "", "", "", macs, time, "", rate, peak), width)
+    return table(columns, rows, ("total", "", "", "", macs, time, "", rate, peak))
 
 
 def show_profile(profile: Profile) -> None:
     summary = f"{duration(profile.seconds)} in kernels on one thread"
     summary += f", in an arena of {profile.arena_bytes:,} bytes"
     if views := sum(not _does_work(layer) for layer in profile.layers):
-        summary += f"; not listed: {views:,} free view(s)"
+        summary += f"\nNot listed: {views:,} layer(s) that only view another's bytes"
     show(profile_table(profile), summary, "")
 
 

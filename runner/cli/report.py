@@ -49,7 +49,7 @@ def duration(seconds: float) -> str:
     for unit, size in (("s", 1), ("ms", 1e-3)):
         if seconds >= size:
             return f"{seconds / size:,.2f} {unit}"
-    return f"{seconds * 1e6:.1f} us"
+    return f"{seconds * 1e6:.2f} us"
 
 
 def count(number: float) -> str:

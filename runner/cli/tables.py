@@ -1,5 +1,7 @@
 """Rich tables that fit 100 columns and keep names as text. A plain run never imports this."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,13 +15,18 @@ from runner.cli.report import printable
 
 WIDTH = 100
 _NARROWEST = 8
+_GAP = 2
+_PART = re.compile(r"[^/;]+")
+
+Cell = str | Text
 
 
 class Column(NamedTuple):
     title: str
     numeric: bool = False
     elastic: bool = False  # holds names, which are shortened when the table would be too wide
-    keeps_start: bool = False  # layers' names differ most at their ends, so by default those stay
+    keeps_start: bool = False  # when it is shortened
+    optional: bool = False  # goes where the terminal is narrower than WIDTH and than the table
 
 
 def console(**settings: Any) -> Console:
@@ -35,38 +42,13 @@ def show(*parts: RenderableType) -> None:
         screen.print(part)
 
 
-def shortened(text: str, width: int, keep_start: bool = False) -> str:
-    if cell_len(text) <= width:
-        return text
-    if keep_start:
-        return f"{set_cell_size(text, width - 1)}…"
-    first, *fused = text.split(";")  # converters join the names of the layers that they fuse
-    if first and fused:
-        return f"{shortened(first, width - 1)}…"
-    return f"…{set_cell_size(text[::-1], width - 1)[::-1]}"
-
-
 def table(
-    columns: Sequence[Column],
-    rows: Iterable[Sequence[str | Text]],
-    footer: Sequence[str] = (),
-    width: int | None = None,
+    columns: Sequence[Column], rows: Iterable[Sequence[Cell]], footer: Sequence[str] = ()
 ) -> Table:
     """Cells are text as it is, or `Text` where they need a style."""
     cells = [[printable(c) if isinstance(c, str) else c for c in row] for row in rows]
-    titles = [printable(column.title) for column in columns]
-    lines = [titles, *cells, *([footer] if footer else [])]
-    widths = [max(cell_len(str(cell)) for cell in column) for column in zip(*lines, strict=True)]
-    elastic = [number for number, column in enumerate(columns) if column.elastic]
-    excess = sum(widths) + 2 * (len(columns) - 1) - (width or console().width)
-    while (
-        excess > 0
-        and elastic
-        and widths[widest := max(elastic, key=widths.__getitem__)] > _NARROWEST
-    ):
-        widths[widest] -= 1
-        excess -= 1
-
+    lines = [[column.title for column in columns], *cells, *([footer] if footer else [])]
+    needed = [max(cell_len(str(cell)) for cell in column) for column in zip(*lines, strict=True)]
     result = Table(
         box=box.SIMPLE,
         show_edge=False,
@@ -74,18 +56,50 @@ def table(
         padding=(0, 1, 0, 0),
         show_footer=bool(footer),
     )
-    for number, column in enumerate(columns):
+    contents = []
+    for number, width in _widths(columns, needed, console().width).items():
+        column = columns[number]
         result.add_column(
-            Text(titles[number]),
+            Text(column.title),
             Text(footer[number] if footer else ""),
             justify="right" if column.numeric else "left",
             overflow="fold",
         )
-    for row in cells:
-        result.add_row(
-            *(
-                Text(shortened(cell, room, column.keeps_start)) if isinstance(cell, str) else cell
-                for cell, room, column in zip(row, widths, columns, strict=True)
-            )
-        )
+        contents.append(_fitted([row[number] for row in cells], width, column.keeps_start))
+    for row in zip(*contents, strict=True):
+        result.add_row(*row)
     return result
+
+
+def _widths(columns: Sequence[Column], needed: Sequence[int], room: int) -> dict[int, int]:
+    """Of the columns that stay, by number. The widest elastic one gives way first."""
+    is_narrow = room < WIDTH and sum(needed) + _GAP * (len(needed) - 1) > room
+    widths = {n: width for n, width in enumerate(needed) if not (is_narrow and columns[n].optional)}
+    elastic = [number for number in widths if columns[number].elastic]
+    for _ in range(sum(widths.values()) + _GAP * (len(widths) - 1) - room):
+        if roomy := [number for number in elastic if widths[number] > _NARROWEST]:
+            widths[max(roomy, key=widths.__getitem__)] -= 1
+    return widths
+
+
+def _fitted(cells: Sequence[Cell], width: int, keep_start: bool) -> list[Text]:
+    """Names are long paths that share most of their parts, so each keeps its rarest part."""
+    uses = Counter(part for cell in cells for part in set(_PART.findall(str(cell))))
+
+    def fitted(name: str) -> str:
+        rarest = min(_PART.finditer(name), key=lambda part: uses[part[0]], default=None)
+        return shortened(name, width, rarest.end() if rarest and not keep_start else 0)
+
+    return [Text(fitted(cell)) if isinstance(cell, str) else cell for cell in cells]
+
+
+def shortened(name: str, width: int, end: int | None = None) -> str:
+    """Keeps what lies just before `end`: by default, the end of the first of several names that
+    a converter has joined with semicolons."""
+    if cell_len(name) <= width:
+        return name
+    head = name.partition(";")[0] if end is None else name[:end]
+    if cell_len(head) < width:
+        return f"{set_cell_size(name, width - 1)}…"
+    head += "…" * (head != name)
+    return f"…{set_cell_size(head[::-1], width - 1)[::-1]}"
