@@ -21,7 +21,7 @@ class Cycles(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Device(Target):
     lanes: int = 1
-    registers: int = 32
+    registers: int = 14  # that a loop can fill with integers
     is_device: bool = True
     unicorn_cpu: str | None  # None if it takes QEMU
     megahertz: int  # of a typical part: the clock that estimates assume unless told another
@@ -48,6 +48,7 @@ DEVICES = {
             "cortex-m0plus",
             "v6m",
             "+strict-align",
+            registers=9,
             unicorn_cpu="CORTEX_M0",
             megahertz=125,
             cycles=Cycles(store=2, taken_branch=1),
@@ -89,6 +90,7 @@ DEVICES = {
             "riscv32-unknown-none-elf",
             "generic-rv32",
             "+m,+c",
+            registers=27,
             unicorn_cpu="SIFIVE_E31",
             megahertz=160,
             cycles=Cycles(divide=32),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.kernels.simd.lanewise import first_lane
-from runner.kernels.simd.scalar import scalar
+from runner.kernels.simd.scalar import opaque, scalar
 from runner.kernels.simd.types import Pointer, kernel
 
 _TOP_BIT = -(2**63)
@@ -50,7 +50,8 @@ def divide(a: int, b: int, is_signed: int, wants_remainder: int) -> int:
 
 @kernel
 def _product(a: int, b: int) -> int:
-    return np.int64(first_lane(scalar(a, "uint32") * scalar(b, "uint32")))
+    """Hidden from LLVM, which would widen it to the very multiplication that it is part of."""
+    return np.int64(first_lane(opaque(scalar(a, "uint32") * scalar(b, "uint32"))))
 
 
 @kernel

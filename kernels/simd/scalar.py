@@ -1,11 +1,29 @@
-"""Words for cores with 32-bit registers and few of them."""
+"""Words for cores with 32-bit registers, and few of them.
+
+A pair is two int16 in one int32, the first in the low half. It is not a vector of two lanes, which
+LLVM would take apart on these cores.
+"""
 
 from typing import Any
 
-from runner.kernels.simd.ir import Form
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from runner.kernels.arguments import element_bytes
+from runner.kernels.simd.ir import I32, I64, Builder, Form, Value, convert
+from runner.kernels.simd.lanewise import primitive_word
 from runner.kernels.simd.operators import as_vector
-from runner.kernels.simd.types import element_of
+from runner.kernels.simd.types import LanesType, PointerType, VectorType, element_of, kernel
 from runner.kernels.simd.words import Word, word
+
+_INT32 = Form("int32", 1)
+
+
+@kernel
+def span(first: int, last: int) -> range:
+    """A `range` that counts in 32 bits."""
+    return range(np.int32(first), np.int32(last))
 
 
 @word
@@ -13,3 +31,85 @@ def scalar(number: Any, like: Any) -> Word:
     """A number as a vector of one lane, whose arithmetic then keeps to the type of `like`."""
     form = Form(element_of(like), 1)
     return Word(form, lambda build, value, _: as_vector(build, value, number, form))
+
+
+class _VolatileLoad(ir.LoadInstr):
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("load", "load volatile", 1)
+
+
+def _load_volatile(build: Builder, address: Value, type_: Any, align: int) -> Value:
+    loaded = build.load(build.bitcast(address, type_.as_pointer()), align=align)
+    loaded.__class__ = _VolatileLoad  # llvmlite has no way to ask for one
+    return loaded
+
+
+@word
+def opaque(x: Any) -> Word:
+    """The same value, of which LLVM then knows nothing. It costs a store and a load."""
+
+    def emit(build: Builder, value: Value) -> Value:
+        with build.goto_entry_block():
+            slot = build.alloca(value.type)
+        build.store(value, slot)
+        return _load_volatile(build, slot, value.type, 4)
+
+    return Word(x, emit)
+
+
+@word
+def load_in_turn(simd: LanesType, pointer: PointerType) -> Word:
+    """`load`, just where it is written. LLVM would hoist it, and then run out of registers."""
+    stored = Form(pointer.element, simd.lanes)
+    computed = stored.of("float32") if stored.is_short_float else stored
+
+    def emit(build: Builder, _: Value, address: Value) -> Value:
+        loaded = _load_volatile(build, address, stored.type, element_bytes(pointer.element))
+        return convert(build, loaded, stored, computed.element)
+
+    return Word(computed, emit)
+
+
+@word
+def load_word(pointer: PointerType) -> Word:
+    """The 32 bits at any address, in turn."""
+    return Word(_INT32, lambda build, address: _load_volatile(build, address, I32, 1))
+
+
+@word
+def load_two_words(pointer: PointerType) -> Word:
+    """The 64 bits at a multiple of 4, in turn. Arm has one instruction for this."""
+
+    def emit(build: Builder, address: Value) -> Value:
+        both = _load_volatile(build, address, I64, 4)
+        words = [build.trunc(x, I32) for x in (both, build.lshr(both, I64(32)))]
+        pair = ir.ArrayType(I32, 2)(None)
+        return build.insert_value(build.insert_value(pair, words[0], 0), words[1], 1)
+
+    return Word(types.UniTuple(VectorType(_INT32), 2), emit)
+
+
+@word
+def shift_exactly(x: VectorType, count: Any) -> Word:
+    """x >> count, where only zeros are shifted out. A later shift left then folds into it."""
+    return Word(
+        x.form,
+        lambda build, value, n: build.ashr(value, as_vector(build, n, count, x.form), "", ["exact"]),
+    )
+
+
+@word
+def dot_pairs(total: VectorType, a: VectorType, b: VectorType) -> Word:
+    return primitive_word("dot_pairs", _INT32, total, a, b)
+
+
+@word
+def even_bytes(x: VectorType) -> Word:
+    return primitive_word("even_bytes", _INT32, x)
+
+
+@kernel
+def odd_bytes(x: Any) -> Any:
+    """Bytes 1 and 3, as a pair. Arm rotates for free."""
+    return even_bytes((x >> 8) & 0xFFFFFF | x << 24)

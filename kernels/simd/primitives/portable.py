@@ -124,3 +124,22 @@ def round_to_int(site: Site, x: Value) -> Value:
 
 def pause(site: Site) -> Value:
     return site.result.constant(0)
+
+
+def _signed_field(site: Site, x: Value, start: int, bits: int) -> Value:
+    return site.build.ashr(site.build.shl(x, I32(32 - start - bits)), I32(32 - bits))
+
+
+def dot_pairs(site: Site, total: Value, a: Value, b: Value) -> Value:
+    """Adds the products of the low and of the high halves of two words."""
+    for start in (0, 16):
+        product = site.build.mul(*(_signed_field(site, x, start, 16) for x in (a, b)))
+        total = site.build.add(total, product)
+    return total
+
+
+def even_bytes(site: Site, x: Value) -> Value:
+    """Bytes 0 and 2 of a word, each sign-extended to its half."""
+    build = site.build
+    signs = build.mul(build.and_(x, I32(0x00800080)), I32(0x1FE))
+    return build.or_(build.and_(x, I32(0x00FF00FF)), signs)

@@ -1,0 +1,205 @@
+"""Chooses how a device computes a convolution or a dense layer, and packs its weights to suit."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.windows import Conv, Sweep
+from runner.frontend.graph.tensor import Array
+from runner.kernels.arguments import Lanes, Static
+from runner.kernels.conv.operands import Operands, choose_operands, has_constant_weights
+from runner.kernels.device.epilogue import largest_sums, plan_device_epilogue
+from runner.kernels.device.patches import (
+    Patches,
+    convolve_in_place,
+    convolve_patches,
+    move_plainly,
+    spread_bytes,
+)
+from runner.kernels.device.products import (
+    Plain,
+    Product,
+    accumulate_pairs,
+    accumulate_plainly,
+    multiply_patches,
+)
+from runner.kernels.images import image_of, window_leads, window_of, window_rows
+from runner.kernels.layer import Cost, Launch, Layer
+from runner.kernels.registry import Place, register
+from runner.kernels.targets import Target
+
+# How long an unrolled loop may grow. Its own counting takes about 7 instructions a turn.
+LONGEST_PRODUCT = 330
+LONGEST_PLAIN_PRODUCT = 100
+LONGEST_GATHER = 48
+FLOAT_REGISTERS = 30
+PAIRS, HELIUM = 4, 16  # the elements in a group; otherwise there is one
+
+
+class Tile(NamedTuple):
+    pixels: int
+    block: int  # of filters
+
+    def instructions(self, group: int) -> int:
+        """For one group of each patch."""
+        if group == PAIRS:
+            return self.pixels + 3 * self.block // 2 + 2 * self.pixels * self.block
+        return self.pixels + self.block + self.pixels * self.block
+
+
+def _group(layer: Layer[Conv], operands: Operands) -> int:
+    weights = operands.weights
+    if operands.staged != np.int16 or weights.min() < -128 or weights.max() > 127:
+        return 1
+    if layer.target.has("mve.fp") and layer.input.dtype == np.int8:
+        return HELIUM
+    return PAIRS if layer.target.has("dsp") else 1
+
+
+def _tiles(layer: Layer[Conv], operands: Operands, group: int) -> list[Tile]:
+    """Those that fit the registers."""
+    if group == PAIRS:
+        return [Tile(3, 2), Tile(2, 2), *(Tile(1, block) for block in (2, 4, 6, 8))]
+    tiles = [Tile(pixels, block) for pixels in range(1, 5) for block in range(1, 9)]
+    if group == HELIUM:  # it sums only into the even registers
+        return [tile for tile in tiles if tile.pixels * tile.block <= 6]
+    registers = FLOAT_REGISTERS if layer.input.is_float else layer.target.registers - 2
+    words = operands.bias.itemsize // 4
+    return [t for t in tiles if t.pixels * t.block * words + t.pixels + 1 <= registers]
+
+
+def _best_tile(layer: Layer[Conv], operands: Operands, group: int) -> Tile:
+    *image, filters = layer.output.shape
+    pixels = 1 if layer.frugal else math.prod(image)
+
+    def instructions(tile: Tile) -> float:
+        count = -(-pixels // tile.pixels) * -(-filters // tile.block)
+        # A cascade asks for one row at a time, so a tile that divides the width has an edge.
+        return count * tile.instructions(group) * (1.02 if image[2] % tile.pixels else 1)
+
+    return min(_tiles(layer, operands, group), key=instructions)
+
+
+def largest_divisor(number: int, limit: int) -> int:
+    return max(n for n in range(1, max(1, limit) + 1) if number % n == 0)
+
+
+def _blocks(weights: Array, block: int, group: int) -> Array:
+    """[block of filters, group, filter, element], padded with zeros."""
+    flat = weights.reshape(len(weights), -1)
+    flat = np.pad(flat, ((0, -len(flat) % block), (0, -flat.shape[1] % group)))
+    return flat.reshape(len(flat) // block, block, -1, group).swapaxes(1, 2)
+
+
+def _can_borrow(layer: Layer[Conv], weights: Array) -> bool:
+    return bool(weights.min() > -128 and largest_sums(layer, weights).max() < 2**23)
+
+
+def _paired(blocks: Array, is_spread: bool, borrows: bool) -> Array:
+    blocks = blocks[..., [0, 2, 1, 3]] if is_spread else blocks
+    low, high = blocks[:, :, ::2], blocks[:, :, 1::2]
+    return np.ascontiguousarray(256 * high + (low if borrows else low & 255), np.int16).view(np.int8)
+
+
+def _product(
+    layer: Layer[Conv], operands: Operands, group: int, tile: Tile, is_spread: bool
+) -> Product:
+    weights, accumulator = layer.inputs[1], Static(operands.bias.dtype.name)
+    borrows = group == PAIRS and _can_borrow(layer, operands.weights)
+
+    def pack() -> Any:
+        if group == 1:
+            return layer.constant(_blocks(weights.values, tile.block, group))
+        blocks = _blocks(operands.weights, tile.block, group)
+        return layer.constant(_paired(blocks, is_spread, borrows) if group == PAIRS else blocks, "i1")
+
+    groups = -(-operands.weights[0].size // group)
+    longest = LONGEST_PLAIN_PRODUCT if group == 1 else LONGEST_PRODUCT
+    plain = Plain(Lanes(1), accumulator, weights.zero_point)
+    return Product(
+        Lanes(1),
+        accumulator,
+        layer.once((weights, group, tile.block, is_spread, borrows), pack),
+        len(operands.weights),
+        tile.block,
+        groups,
+        group,
+        largest_divisor(groups, longest // tile.instructions(group)),
+        accumulate_pairs if group == PAIRS else accumulate_plainly,
+        Plain(Lanes(group), Static("int8"), 0) if group == HELIUM else plain,
+        borrows,
+        plan_device_epilogue(layer, operands),
+    )
+
+
+def is_padded(sweep: Sweep) -> bool:
+    return bool(sweep.before or sweep.after)
+
+
+def _patches(layer: Layer[Conv], operands: Operands, product: Product, pixels: int) -> Patches:
+    op, x, group = layer.op, layer.input, product.group
+    channels, is_spread = x.shape[3], _spreads(layer, group)
+    granule = math.gcd(channels, group) if is_spread or group == HELIUM else 1
+    moves = channels // granule
+    inner = largest_divisor(moves, LONGEST_GATHER // 3 if moves > LONGEST_GATHER // 3 else moves)
+    columns = op.columns.size if moves * op.columns.size <= LONGEST_GATHER // 3 else 1
+    # Where taps straddle groups, each element's place is best worked out in advance.
+    is_short = channels % group and moves * op.columns.size * op.rows.size <= LONGEST_GATHER
+    unroll = (op.rows.size, op.columns.size, moves) if is_short else (1, columns, inner)
+    element = "int16" if group == PAIRS else layer.element(x.dtype)
+    return Patches(
+        layer.scratch(element, pixels * product.groups * group),
+        pixels,
+        group,
+        spread_bytes if is_spread else move_plainly,
+        Lanes(granule),
+        unroll,
+        operands.fill,
+        is_padded(op.rows) or is_padded(op.columns),
+    )
+
+
+def _spreads(layer: Layer[Conv], group: int) -> bool:
+    return group == PAIRS and layer.input.dtype == np.int8 and layer.input.shape[3] % 4 == 0
+
+
+def _lies_together(layer: Layer[Conv], group: int) -> bool:
+    """Whether each patch is whole groups of neighbours, and the patches are evenly spaced."""
+    op, (_, height, width, channels) = layer.op, layer.input.shape
+    is_readable = height * width * channels % group == 0 and (
+        group != PAIRS or layer.input.dtype == np.int8
+    )
+    if op.rows == op.columns == Sweep():
+        return is_readable and channels % group == 0
+    sweeps = ((op.rows, height), (op.columns, width))
+    return is_readable and all(s.size == s.reach == n and not is_padded(s) for s, n in sweeps)
+
+
+def _is_ungrouped(node: Node[Conv], target: Target) -> bool:
+    return has_constant_weights(node, target) and node.op.groups == 1
+
+
+@register(Conv, Place("device"), _is_ungrouped)
+def conv_patches(layer: Layer[Conv]) -> Launch:
+    operands, shape = choose_operands(layer), layer.output.shape
+    group, (rows, bands) = _group(layer, operands), window_rows(layer)
+    tile = _best_tile(layer, operands, group)
+    is_direct = tile.pixels == 1 and _lies_together(layer, group)
+    product = _product(layer, operands, group, tile, is_direct or _spreads(layer, group))
+
+    depth, blocks = operands.weights[0].size, -(-shape[3] // tile.block)
+    per_tile = blocks * (product.groups * tile.instructions(group) + 20)
+    per_pixel = per_tile / tile.pixels + 7 * shape[3] + (2 if group == 1 else 1.3) * depth + 20
+    cost = Cost(per_pixel * shape[2], 60 + -shape[2] % tile.pixels * per_tile / tile.pixels)
+    leads = window_leads(layer, staged=not is_direct)
+    arguments: tuple[Any, ...]
+    if is_direct:
+        function, arguments = convolve_in_place, (layer.address(layer.input), depth, shape[2])
+    else:
+        patches = _patches(layer, operands, product, tile.pixels)
+        function = convolve_patches
+        arguments = (image_of(layer, layer.input), window_of(layer.op), shape[:3], patches)
+    arguments += (multiply_patches, product)
+    return Launch(function, arguments, rows, bands, leads=leads, cost=cost)

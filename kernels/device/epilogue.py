@@ -1,0 +1,120 @@
+"""The epilogue of a device's convolutions. Their sums start at zero, so it also adds the bias."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.frontend.fixed_point import quantize_factors
+from runner.frontend.graph.ops.windows import Conv, Rounding
+from runner.frontend.graph.tensor import Array, value_range
+from runner.kernels.conv.epilogue import Epilogue, finish, plan_epilogue
+from runner.kernels.conv.operands import Operands
+from runner.kernels.layer import Layer
+from runner.kernels.simd.lanewise import multiply_high, splat
+from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.memory import load
+from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
+
+
+@kernel
+def finish_pixels(
+    one: Simd, epilogue: Epilogue, sums: Any, slot: int, pixels: Any, channel: int
+) -> None:
+    """Stores one channel of a tile, from `sums[slot]` on. `pixels` is (first, in use, in a tile).
+
+    The unused ones go first, to where the last one in use will then be stored: no branch is needed.
+    """
+    first, used, tile = pixels
+    for turn in unrolled(tile):
+        index = tile - 1 - turn
+        pixel = first + min(index, used - 1) if index else first
+        finish(one, epilogue, sums[slot + index], pixel, channel, 1)
+
+
+class Biased(NamedTuple):
+    bias: Pointer
+    scale: Function
+    constants: Any
+
+
+@kernel
+def scale_biased(
+    one: Simd, rest: Biased, total: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    total += load(one, rest.bias + channel)
+    return rest.scale(one, rest.constants, total, pixel, channel, count)
+
+
+class Records(NamedTuple):
+    """For each channel: twice its bias, and then its multiplier, addend and shift, unless all
+    channels have the `common` ones."""
+
+    table: Pointer
+    is_per_channel: int
+    common: tuple[int, int, int]
+    ties_matter: int
+
+
+@kernel
+def _field(one: Simd, records: Records, record: Pointer, number: int) -> Vector:
+    if records.is_per_channel:
+        return load(one, record + (1 + number))
+    return splat(one, records.common[number], record)
+
+
+@kernel
+def scale_doubled(
+    one: Simd, records: Records, total: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    """Rounding.DOUBLE in two instructions, SMMLAR and a shift, from one table. The host's way needs
+    four tables and a 64-bit addend for each output."""
+    record = records.table + channel * (4 if records.is_per_channel else 1)
+    doubled = (total << 1) + load(one, record)
+    high = multiply_high(doubled, _field(one, records, record, 0), splat(one, 2**31, "int64"))
+    high += _field(one, records, record, 1)
+    if records.ties_matter:
+        high += doubled >> 31
+    return high >> _field(one, records, record, 2)
+
+
+def largest_sums(layer: Layer[Conv], weights: Array) -> Array:
+    """A bound for each filter, without its bias."""
+    gains = np.abs(weights, dtype=np.int64).sum((1, 2, 3))
+    return gains * max(map(abs, value_range(layer.input.dtype)))
+
+
+def plan_device_epilogue(layer: Layer[Conv], operands: Operands) -> Epilogue:
+    epilogue = plan_epilogue(layer)
+    if records := _records(layer, operands, epilogue.low):
+        return epilogue._replace(scale=scale_doubled, constants=records)
+    biased = Biased(layer.constant(operands.bias), epilogue.scale, epilogue.constants)
+    return epilogue._replace(scale=scale_biased, constants=biased)
+
+
+def _records(layer: Layer[Conv], operands: Operands, low: int) -> Records | None:
+    """None unless every step of `scale_doubled` is sure to fit 32 bits."""
+    rescale, zero_point = layer.op.rescale, layer.output.zero_point
+    if not rescale or rescale.rounding is not Rounding.DOUBLE:
+        return None
+    multipliers, exponents = quantize_factors(np.array(rescale.factors))
+    bias = operands.bias.astype(np.int64)
+    sums = largest_sums(layer, operands.weights)
+    # The filters that training has killed have tiny scales and huge biases, and give one value.
+    ends = [_rescaled(bias + extreme, multipliers, -exponents) for extreme in (-sums, sums)]
+    is_fixed = (ends[0] == ends[1]) & (exponents <= 0)
+    multipliers, bias, sums = (np.where(is_fixed, 0, x) for x in (multipliers, bias, sums))
+    shifts = np.where(is_fixed, 2, -exponents)
+    addends = 2 * (zero_point + ends[0] * is_fixed) + 1 << np.maximum(shifts - 1, 0)
+    if shifts.min() < 1 or max((sums + abs(bias)).max(), abs(addends).max()) >= 2**30:
+        return None
+    scaling = np.stack([multipliers, addends, shifts], axis=1)
+    is_per_channel = bool(np.ptp(scaling, axis=0).any())
+    table = np.column_stack([2 * bias, scaling]) if is_per_channel else 2 * bias
+    common = (0, 0, 0) if is_per_channel else tuple(scaling[0].tolist())
+    # Under a clamp at the zero point, every negative result is cut off, however it was rounded.
+    return Records(layer.constant(table, np.int32), is_per_channel, common, low < zero_point)
+
+
+def _rescaled(sums: Array, multipliers: Array, shifts: Array) -> Array:
+    high, shifts = sums * multipliers + 2**30 >> 31, np.maximum(shifts, 0)
+    return np.sign(high) * (abs(high) + (1 << shifts >> 1) >> shifts)

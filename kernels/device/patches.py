@@ -1,0 +1,125 @@
+"""Walks a convolution's output a few pixels at a time, and gathers the inputs under their windows.
+
+The patches of a tile are interleaved in groups, so that one pointer with small offsets reaches all:
+[the first group of each pixel][the second group of each pixel]...
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from runner.kernels.images import Image, Window, pixel_at
+from runner.kernels.simd.lanewise import splat
+from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.memory import load, reinterpret, store
+from runner.kernels.simd.scalar import even_bytes, load_word, odd_bytes, opaque, span
+from runner.kernels.simd.types import Function, Pointer, Simd, kernel
+
+
+class Patches(NamedTuple):
+    data: Pointer
+    pixels: int
+    group: int
+    move: Function  # one of the two below
+    granule: Simd  # the neighbouring channels that it moves at once
+    unroll: tuple[int, int, int]  # of window rows, window columns and granules
+    fill: int
+    is_padded: int
+
+
+@kernel
+def move_plainly(granule: Simd, destination: Pointer, source: Pointer) -> None:
+    store(destination, load(granule, source))
+
+
+@kernel
+def spread_bytes(granule: Simd, destination: Pointer, source: Pointer) -> None:
+    """Widens four int8 to int16, in the order 0, 2, 1, 3."""
+    four, pairs = load_word(source), reinterpret(destination, "int32")
+    store(pairs, even_bytes(four))
+    store(pairs + 1, odd_bytes(four))
+
+
+@kernel
+def _place(patches: Patches, patch: Pointer, start: int, offset: int, stride: int) -> Pointer:
+    """Element `start + offset` of a patch, where `start` is a multiple of `stride`."""
+    group = patches.group
+    if stride % group == 0:
+        patch, start = patch + start * patches.pixels, 0
+    index = np.uint32(start + offset)
+    return patch + (index // group * group * patches.pixels + index % group)
+
+
+@kernel
+def _gather_tap(
+    patches: Patches, patch: Pointer, start: int, source: Pointer, channels: int, inside: bool
+) -> None:
+    lanes, unroll = patches.granule.lanes, patches.unroll[2]
+    step = lanes * unroll
+    if inside:
+        for turn in span(0, channels // step):
+            for index in unrolled(unroll):
+                place = _place(patches, patch, start + turn * step, index * lanes, step)
+                patches.move(patches.granule, place, source + (turn * step + index * lanes))
+    else:
+        for turn in span(0, channels // lanes):
+            place = _place(patches, patch, start + turn * lanes, 0, lanes)
+            store(place, splat(patches.granule, patches.fill, place))
+
+
+@kernel
+def _gather(patches: Patches, slot: int, x: Image, window: Window, shape: Any, pixel: int) -> None:
+    images, height, width = shape
+    rows, columns, (row_unroll, column_unroll, _) = window.rows, window.columns, patches.unroll
+    row, column = np.uint32(pixel) // np.uint32(width), np.uint32(pixel) % np.uint32(width)
+    image = row // np.uint32(height) if images > 1 else np.uint32(0)
+    top = (row - image * height) * rows.stride - rows.before
+    left = column * columns.stride - columns.before
+    corner = pixel_at(x, image * x.height + top, left)
+    patch = patches.data + slot * patches.group
+    for row_turn in span(0, rows.size // row_unroll):
+        for row_index in unrolled(row_unroll):
+            i = row_turn * row_unroll + row_index
+            row_inside = np.uint32(top + i * rows.dilation) < x.height
+            for column_turn in span(0, columns.size // column_unroll):
+                for column_index in unrolled(column_unroll):
+                    j = column_turn * column_unroll + column_index
+                    inside = row_inside and np.uint32(left + j * columns.dilation) < x.width
+                    _gather_tap(
+                        patches,
+                        patch,
+                        (i * columns.size + j) * x.channels,
+                        corner + (i * rows.dilation * x.width + j * columns.dilation) * x.pitch,
+                        x.channels,
+                        inside or not patches.is_padded,
+                    )
+
+
+@kernel
+def convolve_patches(
+    x: Image,
+    window: Window,
+    shape: tuple[int, int, int],
+    patches: Patches,
+    multiply: Function,
+    product: Any,
+    first: int,
+    last: int,
+) -> None:
+    """Tiles run on from one row into the next, so only a call's last one can be short."""
+    width, tile = shape[2], patches.pixels
+    for turn in span(0, np.uint32((last - first) * width + tile - 1) // np.uint32(tile)):
+        pixel = first * width + turn * tile
+        used = tile if width % tile == 0 else min(np.int32(tile), np.int32(last * width - pixel))
+        for slot in span(0, used):
+            _gather(patches, slot, x, window, shape, pixel + slot)
+        multiply(product, opaque(patches.data), (pixel, used, tile))
+
+
+@kernel
+def convolve_in_place(
+    x: Pointer, step: int, width: int, multiply: Function, product: Any, first: int, last: int
+) -> None:
+    """One pixel at a time, for patches that already lie together in the input."""
+    for pixel in span(first * width, last * width):
+        multiply(product, opaque(x + pixel * step), (np.int64(pixel), 1, 1))

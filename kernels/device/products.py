@@ -1,0 +1,109 @@
+"""Multiplies the patches of a few pixels by all the filters, a block of filters at a time."""
+
+from typing import Any, NamedTuple
+
+from runner.kernels.conv.epilogue import Epilogue
+from runner.kernels.device.epilogue import finish_pixels
+from runner.kernels.simd.lanewise import cast, dot, splat
+from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.memory import dot_depth, registers
+from runner.kernels.simd.scalar import (
+    dot_pairs,
+    even_bytes,
+    load_in_turn,
+    load_two_words,
+    load_word,
+    odd_bytes,
+    opaque,
+    shift_exactly,
+    span,
+)
+from runner.kernels.simd.types import Function, Pointer, Simd, kernel
+
+
+class Product(NamedTuple):
+    one: Simd
+    accumulator: Any
+    weights: Pointer  # by block, group, filter and element
+    filters: int
+    block: int
+    groups: int  # in a patch
+    group: int  # its elements
+    unroll: int  # groups in each turn of the innermost loop
+    accumulate: Function  # one of the two below
+    constants: Any  # a Plain, for the first
+    borrows: int  # see accumulate_pairs
+    epilogue: Epilogue
+
+
+class Plain(NamedTuple):
+    simd: Simd  # one group
+    operand: Any  # the type to multiply in
+    weight_zero_point: int
+
+
+@kernel
+def accumulate_plainly(product: Product, sums: Any, x: Pointer, weights: Pointer, tile: int) -> None:
+    simd, operand, zero_point = product.constants
+    values = registers(splat(simd, 0, operand))
+    for pixel in unrolled(tile):
+        values[pixel] = cast(load_in_turn(simd, x + pixel * simd.lanes), operand)
+    for index in unrolled(product.block):
+        weight = cast(load_in_turn(simd, weights + index * simd.lanes), operand) - zero_point
+        for pixel in unrolled(tile):
+            slot = index * tile + pixel
+            sums[slot] = dot(sums[slot], values[pixel], weight)
+
+
+@kernel
+def _four_values(x: Pointer) -> Any:
+    """As two pairs: from a staged patch, or straight from an int8 input."""
+    if dot_depth(x) == 2:
+        return load_two_words(x)
+    four = load_word(x)
+    return even_bytes(four), odd_bytes(four)
+
+
+@kernel
+def accumulate_pairs(product: Product, sums: Any, x: Pointer, weights: Pointer, tile: int) -> None:
+    """Each int16 of the weights has one filter's byte low and the next filter's high.
+
+    If the product `borrows`, the high one is never unpacked: the whole int16 is multiplied, which
+    sums 256 times the second filter plus the first, and the first is taken off at the end.
+    """
+    values = registers((sums[0], sums[0]))
+    for couple in unrolled(product.block // 2):
+        front, back = load_two_words(weights + 8 * couple)
+        low = even_bytes(front), even_bytes(back)
+        high = (front, back) if product.borrows else (odd_bytes(front), odd_bytes(back))
+        for pixel in unrolled(tile):
+            if couple == 0:
+                values[pixel] = _four_values(x + 4 * pixel)
+            slot = 2 * couple * tile + pixel
+            a, b = values[pixel]
+            sums[slot] = dot_pairs(dot_pairs(sums[slot], a, low[0]), b, low[1])
+            sums[slot + tile] = dot_pairs(dot_pairs(sums[slot + tile], a, high[0]), b, high[1])
+
+
+@kernel
+def multiply_patches(product: Product, patches: Pointer, pixels: Any) -> None:
+    tile, block, group = pixels[2], product.block, product.group
+    sums = registers(splat(product.one, 0, product.accumulator))
+    weights = opaque(product.weights)
+    for turn in span(0, (product.filters + block - 1) // block):
+        for slot in unrolled(tile * block):
+            sums[slot] = splat(product.one, 0, product.accumulator)
+        x = patches
+        for _ in span(0, product.groups // product.unroll):
+            for _ in unrolled(product.unroll):
+                product.accumulate(product, sums, x, weights, tile)
+                x += tile * group
+                weights += block * group
+        for index in unrolled(block // 2 * tile * product.borrows):
+            slot = index // tile * 2 * tile + index % tile
+            scaled = cast(sums[slot + tile] - sums[slot], "int32")
+            sums[slot + tile] = cast(shift_exactly(scaled, 8), product.accumulator)
+        for index in unrolled(block):
+            channel = turn * block + index
+            if index <= (product.filters - 1) % block or channel < product.filters:
+                finish_pixels(product.one, product.epilogue, sums, index * tile, pixels, channel)
