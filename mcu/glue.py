@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from runner.kernels.simd.ir import I8, I32, I64, Value
+from runner.kernels.simd.ir import I8, I32, I64, Value, hidden
 from runner.kernels.targets import Target
 from runner.mcu.image import FUNCTION_PREFIX, Entries
 from runner.scheduler.native import linking
@@ -100,7 +100,8 @@ def _define_function(module: ir.Module, name: str, function: Function, constants
             word = build.add(word, build.shl(build.zext(build.load(cells), I32), I32(16 * cell)))
             cells = build.gep(cells, [I32(1)])
         base = {ARENA: arena, CONSTANTS: constants}.get(column.region)
-        words.append(build.sext(word, I64) if base is None else build.gep(base, [word]))
+        # Left in sight, an offset would join the kernel's own, which then fit no instruction.
+        words.append(hidden(build, build.gep(base, [word])) if base else build.sext(word, I64))
     pending = iter(words)
     arguments = kernel_arguments(function.leaves, lambda kind: next(pending))
     status = call_kernel(build, function.kernel, arguments)

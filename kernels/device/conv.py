@@ -99,7 +99,8 @@ def _can_borrow(layer: Layer[Conv], weights: Array) -> bool:
 
 def _paired(blocks: Array, is_spread: bool, borrows: bool) -> Array:
     blocks = blocks[..., [0, 2, 1, 3]] if is_spread else blocks
-    low, high = blocks[:, :, ::2], blocks[:, :, 1::2]
+    halves = blocks.reshape(*blocks.shape[:3], 2, 2).swapaxes(2, 3)
+    low, high = halves[..., ::2, :], halves[..., 1::2, :]
     return np.ascontiguousarray(256 * high + (low if borrows else low & 255), np.int16).view(np.int8)
 
 
@@ -148,13 +149,14 @@ def _patches(layer: Layer[Conv], operands: Operands, product: Product, pixels: i
     # Where taps straddle groups, each element's place is best worked out in advance.
     is_short = channels % group and moves * op.columns.size * op.rows.size <= LONGEST_GATHER
     unroll = (op.rows.size, op.columns.size, moves) if is_short else (1, columns, inner)
-    element = "int16" if group == PAIRS else layer.element(x.dtype)
+    element, interleaved = ("int16", 2) if group == PAIRS else (layer.element(x.dtype), group)
     return Patches(
         layer.scratch(element, pixels * product.groups * group),
         pixels,
-        group,
+        interleaved,
         spread_bytes if is_spread else move_plainly,
         Lanes(granule),
+        Lanes(min(granule, interleaved)),
         unroll,
         operands.fill,
         is_padded(op.rows) or is_padded(op.columns),

@@ -28,9 +28,9 @@ from runner.kernels.images import (
 from runner.kernels.layer import Cost, Launch, Layer
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, multiply_add, splat
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import span, unrolled
 from runner.kernels.simd.memory import MAX_REGISTERS, load, registers, reinterpret
-from runner.kernels.simd.scalar import dot_pairs, load_in_turn, span
+from runner.kernels.simd.scalar import dot_pairs, load_in_turn
 from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
 from runner.kernels.targets import Target
 

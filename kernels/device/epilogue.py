@@ -46,20 +46,12 @@ def scale_biased(
 
 
 class Records(NamedTuple):
-    """For each channel: twice its bias, and then its multiplier, addend and shift, unless all
-    channels have the `common` ones."""
+    """A multiplier, an addend, a shift and twice the bias for each channel. Where the first three
+    are the same for all, they are stored once, and the biases follow."""
 
     table: Pointer
     is_per_channel: int
-    common: tuple[int, int, int]
     ties_matter: int
-
-
-@kernel
-def _field(one: Simd, records: Records, record: Pointer, number: int) -> Vector:
-    if records.is_per_channel:
-        return load(one, record + (1 + number))
-    return splat(one, records.common[number], record)
 
 
 @kernel
@@ -68,13 +60,13 @@ def scale_doubled(
 ) -> Vector:
     """Rounding.DOUBLE in two instructions, SMMLAR and a shift, from one table. The host's way needs
     four tables and a 64-bit addend for each output."""
-    record = records.table + channel * (4 if records.is_per_channel else 1)
-    doubled = (total << 1) + load(one, record)
-    high = multiply_high(doubled, _field(one, records, record, 0), splat(one, 2**31, "int64"))
-    high += _field(one, records, record, 1)
+    record = records.table + 4 * channel * records.is_per_channel
+    doubled = (total << 1) + load(one, record + (3 if records.is_per_channel else 3 + channel))
+    high = multiply_high(doubled, load(one, record), splat(one, 2**31, "int64"))
+    high += load(one, record + 1)
     if records.ties_matter:
         high += doubled >> 31
-    return high >> _field(one, records, record, 2)
+    return high >> load(one, record + 2)
 
 
 def largest_sums(layer: Layer[Conv], weights: Array) -> Array:
@@ -109,10 +101,9 @@ def _records(layer: Layer[Conv], operands: Operands, low: int) -> Records | None
         return None
     scaling = np.stack([multipliers, addends, shifts], axis=1)
     is_per_channel = bool(np.ptp(scaling, axis=0).any())
-    table = np.column_stack([2 * bias, scaling]) if is_per_channel else 2 * bias
-    common = (0, 0, 0) if is_per_channel else tuple(scaling[0].tolist())
+    table = np.column_stack([scaling, 2 * bias]) if is_per_channel else [*scaling[0], *2 * bias]
     # Under a clamp at the zero point, every negative result is cut off, however it was rounded.
-    return Records(layer.constant(table, np.int32), is_per_channel, common, low < zero_point)
+    return Records(layer.constant(table, np.int32), is_per_channel, low < zero_point)
 
 
 def _rescaled(sums: Array, multipliers: Array, shifts: Array) -> Array:

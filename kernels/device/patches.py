@@ -10,9 +10,9 @@ import numpy as np
 
 from runner.kernels.images import Image, Window, pixel_at
 from runner.kernels.simd.lanewise import splat
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import span, unrolled
 from runner.kernels.simd.memory import load, reinterpret, store
-from runner.kernels.simd.scalar import even_bytes, load_word, odd_bytes, opaque, span
+from runner.kernels.simd.scalar import even_bytes, load_word, odd_bytes
 from runner.kernels.simd.types import Function, Pointer, Simd, kernel
 
 
@@ -22,22 +22,23 @@ class Patches(NamedTuple):
     group: int
     move: Function  # one of the two below
     granule: Simd  # the neighbouring channels that it moves at once
+    filler: Simd  # those of them that lie in one group
     unroll: tuple[int, int, int]  # of window rows, window columns and granules
     fill: int
     is_padded: int
 
 
 @kernel
-def move_plainly(granule: Simd, destination: Pointer, source: Pointer) -> None:
-    store(destination, load(granule, source))
+def move_plainly(patches: Patches, destination: Pointer, source: Pointer) -> None:
+    store(destination, load(patches.granule, source))
 
 
 @kernel
-def spread_bytes(granule: Simd, destination: Pointer, source: Pointer) -> None:
-    """Widens four int8 to int16, in the order 0, 2, 1, 3."""
+def spread_bytes(patches: Patches, destination: Pointer, source: Pointer) -> None:
+    """Widens four int8 to two groups of two int16, in the order 0, 2, 1, 3."""
     four, pairs = load_word(source), reinterpret(destination, "int32")
     store(pairs, even_bytes(four))
-    store(pairs + 1, odd_bytes(four))
+    store(pairs + patches.pixels, odd_bytes(four))
 
 
 @kernel
@@ -60,11 +61,12 @@ def _gather_tap(
         for turn in span(0, channels // step):
             for index in unrolled(unroll):
                 place = _place(patches, patch, start + turn * step, index * lanes, step)
-                patches.move(patches.granule, place, source + (turn * step + index * lanes))
+                patches.move(patches, place, source + (turn * step + index * lanes))
     else:
+        lanes = patches.filler.lanes
         for turn in span(0, channels // lanes):
             place = _place(patches, patch, start + turn * lanes, 0, lanes)
-            store(place, splat(patches.granule, patches.fill, place))
+            store(place, splat(patches.filler, patches.fill, place))
 
 
 @kernel
@@ -113,7 +115,7 @@ def convolve_patches(
         used = tile if width % tile == 0 else min(np.int32(tile), np.int32(last * width - pixel))
         for slot in span(0, used):
             _gather(patches, slot, x, window, shape, pixel + slot)
-        multiply(product, opaque(patches.data), (pixel, used, tile))
+        multiply(product, patches.data, (pixel, used, tile))
 
 
 @kernel
@@ -122,4 +124,4 @@ def convolve_in_place(
 ) -> None:
     """One pixel at a time, for patches that already lie together in the input."""
     for pixel in span(first * width, last * width):
-        multiply(product, opaque(x + pixel * step), (np.int64(pixel), 1, 1))
+        multiply(product, x + pixel * step, (np.int64(pixel), 1, 1))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from runner.kernels.conv.epilogue import Epilogue
 from runner.kernels.device.epilogue import finish_pixels
 from runner.kernels.simd.lanewise import cast, dot, splat
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import span, unrolled
 from runner.kernels.simd.memory import dot_depth, registers
 from runner.kernels.simd.scalar import (
     dot_pairs,
@@ -14,9 +14,7 @@ from runner.kernels.simd.scalar import (
     load_two_words,
     load_word,
     odd_bytes,
-    opaque,
     shift_exactly,
-    span,
 )
 from runner.kernels.simd.types import Function, Pointer, Simd, kernel
 
@@ -71,25 +69,26 @@ def accumulate_pairs(product: Product, sums: Any, x: Pointer, weights: Pointer, 
     If the product `borrows`, the high one is never unpacked: the whole int16 is multiplied, which
     sums 256 times the second filter plus the first, and the first is taken off at the end.
     """
-    values = registers((sums[0], sums[0]))
-    for couple in unrolled(product.block // 2):
-        front, back = load_two_words(weights + 8 * couple)
-        low = even_bytes(front), even_bytes(back)
-        high = (front, back) if product.borrows else (odd_bytes(front), odd_bytes(back))
+    couples, values, words = product.block // 2, registers(sums[0]), registers(sums[0])
+    for step in unrolled(2 * couples):
+        half, couple = step // couples, step % couples
+        if step % 2 == 0:
+            words[step], words[step + 1] = load_two_words(weights + 4 * step)
+        low = even_bytes(words[step])
+        high = words[step] if product.borrows else odd_bytes(words[step])
         for pixel in unrolled(tile):
-            if couple == 0:
-                values[pixel] = _four_values(x + 4 * pixel)
-            slot = 2 * couple * tile + pixel
-            a, b = values[pixel]
-            sums[slot] = dot_pairs(dot_pairs(sums[slot], a, low[0]), b, low[1])
-            sums[slot + tile] = dot_pairs(dot_pairs(sums[slot + tile], a, high[0]), b, high[1])
+            index, slot = half * tile + pixel, 2 * couple * tile + pixel
+            if couple == 0 and index % 2 == 0:
+                values[index], values[index + 1] = _four_values(x + 2 * index)
+            sums[slot + tile] = dot_pairs(sums[slot + tile], values[index], high)
+            sums[slot] = dot_pairs(sums[slot], values[index], low)
 
 
 @kernel
 def multiply_patches(product: Product, patches: Pointer, pixels: Any) -> None:
     tile, block, group = pixels[2], product.block, product.group
     sums = registers(splat(product.one, 0, product.accumulator))
-    weights = opaque(product.weights)
+    weights = product.weights
     for turn in span(0, (product.filters + block - 1) // block):
         for slot in unrolled(tile * block):
             sums[slot] = splat(product.one, 0, product.accumulator)

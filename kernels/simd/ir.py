@@ -84,6 +84,26 @@ def call_llvm(
     return call(build, ".".join(["llvm", name, *map(_mangled, types)]), result, *arguments)
 
 
+class _VolatileLoad(ir.LoadInstr):
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("load", "load volatile", 1)
+
+
+def load_volatile(build: Builder, address: Value, type_: Any, align: int) -> Value:
+    loaded = build.load(build.bitcast(address, type_.as_pointer()), align=align)
+    loaded.__class__ = _VolatileLoad  # llvmlite has no way to ask for one
+    return loaded
+
+
+def hidden(build: Builder, value: Value) -> Value:
+    """The same value, of which LLVM then knows nothing. It costs a store and a load."""
+    with build.goto_entry_block():
+        slot = build.alloca(value.type)
+    build.store(value, slot)
+    return load_volatile(build, slot, value.type, 4)
+
+
 def shuffle(build: Builder, a: Value, b: Value, indices: Iterable[int]) -> Value:
     """Picks lanes from a, then b."""
     picks = list(indices)

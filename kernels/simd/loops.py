@@ -1,5 +1,10 @@
-"""`unrolled(n)`: a `range(n)` that LLVM unrolls whole, once n is a constant. No other loop is."""
+"""Two kinds of `range`.
 
+LLVM unrolls `unrolled(n)` whole, once n is a constant, and no other loop. `span(first, last)` counts
+in 32 bits, which on a microcontroller takes half the registers and instructions.
+"""
+
+from collections import defaultdict
 from typing import Any
 
 from llvmlite import ir
@@ -8,48 +13,67 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
-from runner.kernels.simd.ir import I64, Builder, Value
+from runner.kernels.simd.ir import I32, I64, Builder, Value
 from runner.kernels.simd.words import Word, word
 
 
 class _CounterType(types.SimpleIteratorType):
-    def __init__(self) -> None:
-        super().__init__("Unrolled", types.int64)
+    def __init__(self, is_unrolled: bool) -> None:
+        self.is_unrolled = is_unrolled
+        super().__init__("Unrolled" if is_unrolled else "Span", types.int64)
 
 
 @register_model(_CounterType)
 class _CounterModel(models.StructModel):
     def __init__(self, known: Any, counter: _CounterType) -> None:
-        fields = [("position", types.EphemeralPointer(types.int64)), ("stop", types.int64)]
+        number = types.int64 if counter.is_unrolled else types.int32
+        fields = [("position", types.EphemeralPointer(number)), ("stop", number)]
         super().__init__(known, counter, fields)
+
+
+def _counter(build: Builder, start: Value, stop: Value) -> Value:
+    return cgutils.make_anonymous_struct(build, [cgutils.alloca_once_value(build, start), stop])
 
 
 @word
 def unrolled(count: Any) -> Word:
-    def emit(build: Builder, stop: Value) -> Value:
-        position = cgutils.alloca_once_value(build, I64(0))
-        return cgutils.make_anonymous_struct(build, [position, stop])
+    return Word(_CounterType(True), lambda build, stop: _counter(build, I64(0), stop))
 
-    return Word(_CounterType(), emit)
+
+@word
+def span(first: Any, last: Any) -> Word:
+    def emit(build: Builder, *bounds: Value) -> Value:
+        return _counter(build, *(build.trunc(bound, I32) for bound in bounds))
+
+    return Word(_CounterType(False), emit)
 
 
 @lower_builtin("iternext", _CounterType)
 @iternext_impl(RefType.UNTRACKED)
 def _advance(context: Any, build: Builder, signature: Any, values: Any, result: Any) -> None:
-    request = build.module.add_metadata(["llvm.loop.unroll.full"])
-    loop = build.block.unrolled_loop = ir.MDValue(build.module, [], str(len(build.module.metadata)))
-    loop.operands = (loop, request)  # LLVM tells loops apart by a node that refers to itself
+    if signature.args[0].is_unrolled:
+        request = build.module.add_metadata(["llvm.loop.unroll.full"])
+        loop = ir.MDValue(build.module, [], str(len(build.module.metadata)))
+        loop.operands = (loop, request)  # LLVM tells loops apart by a node that refers to itself
+        build.block.unrolled_loop = loop
     position, stop = (build.extract_value(values[0], field) for field in range(2))
     current = build.load(position)
-    build.store(build.add(current, I64(1), flags=["nsw"]), position)
+    build.store(build.add(current, stop.type(1), flags=["nsw"]), position)
     result.set_valid(build.icmp_signed("<", current, stop))
-    result.yield_(current)
+    result.yield_(build.sext(current, I64))
 
 
 def mark_unrolled_loops(module: ir.Module) -> None:
     """The request to unroll belongs on the branch back to a loop's header. Numba writes that branch
     after the code above has run, so it is marked once the module is complete."""
+    sources = defaultdict(list)
     for block in (block for function in module.functions for block in function.blocks):
         for successor in block.terminator.operands:
-            if loop := getattr(successor, "unrolled_loop", None):
+            if isinstance(successor, ir.Block):
+                sources[successor].append(block)
+    for header, branches in list(sources.items()):
+        if loop := getattr(header, "unrolled_loop", None):
+            while len(branches) == 1:  # a long loop's EXTENDED_ARG is a block of its own
+                branches = sources[branches[0]]
+            for block in branches:
                 block.terminator.set_metadata("llvm.loop", loop)

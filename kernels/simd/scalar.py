@@ -6,24 +6,17 @@ LLVM would take apart on these cores.
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 
 from runner.kernels.arguments import element_bytes
-from runner.kernels.simd.ir import I32, I64, Builder, Form, Value, convert
+from runner.kernels.simd.ir import I32, I64, Builder, Form, Value, convert, hidden, load_volatile
 from runner.kernels.simd.lanewise import primitive_word
 from runner.kernels.simd.operators import as_vector
 from runner.kernels.simd.types import LanesType, PointerType, VectorType, element_of, kernel
 from runner.kernels.simd.words import Word, word
 
 _INT32 = Form("int32", 1)
-
-
-@kernel
-def span(first: int, last: int) -> range:
-    """A `range` that counts in 32 bits."""
-    return range(np.int32(first), np.int32(last))
 
 
 @word
@@ -33,29 +26,9 @@ def scalar(number: Any, like: Any) -> Word:
     return Word(form, lambda build, value, _: as_vector(build, value, number, form))
 
 
-class _VolatileLoad(ir.LoadInstr):
-    def descr(self, text: list[str]) -> None:
-        super().descr(text)
-        text[-1] = text[-1].replace("load", "load volatile", 1)
-
-
-def _load_volatile(build: Builder, address: Value, type_: Any, align: int) -> Value:
-    loaded = build.load(build.bitcast(address, type_.as_pointer()), align=align)
-    loaded.__class__ = _VolatileLoad  # llvmlite has no way to ask for one
-    return loaded
-
-
 @word
 def opaque(x: Any) -> Word:
-    """The same value, of which LLVM then knows nothing. It costs a store and a load."""
-
-    def emit(build: Builder, value: Value) -> Value:
-        with build.goto_entry_block():
-            slot = build.alloca(value.type)
-        build.store(value, slot)
-        return _load_volatile(build, slot, value.type, 4)
-
-    return Word(x, emit)
+    return Word(x, hidden)
 
 
 @word
@@ -65,7 +38,7 @@ def load_in_turn(simd: LanesType, pointer: PointerType) -> Word:
     computed = stored.of("float32") if stored.is_short_float else stored
 
     def emit(build: Builder, _: Value, address: Value) -> Value:
-        loaded = _load_volatile(build, address, stored.type, element_bytes(pointer.element))
+        loaded = load_volatile(build, address, stored.type, element_bytes(pointer.element))
         return convert(build, loaded, stored, computed.element)
 
     return Word(computed, emit)
@@ -74,7 +47,7 @@ def load_in_turn(simd: LanesType, pointer: PointerType) -> Word:
 @word
 def load_word(pointer: PointerType) -> Word:
     """The 32 bits at any address, in turn."""
-    return Word(_INT32, lambda build, address: _load_volatile(build, address, I32, 1))
+    return Word(_INT32, lambda build, address: load_volatile(build, address, I32, 1))
 
 
 @word
@@ -82,7 +55,7 @@ def load_two_words(pointer: PointerType) -> Word:
     """The 64 bits at a multiple of 4, in turn. Arm has one instruction for this."""
 
     def emit(build: Builder, address: Value) -> Value:
-        both = _load_volatile(build, address, I64, 4)
+        both = load_volatile(build, address, I64, 4)
         words = [build.trunc(x, I32) for x in (both, build.lshr(both, I64(32)))]
         pair = ir.ArrayType(I32, 2)(None)
         return build.insert_value(build.insert_value(pair, words[0], 0), words[1], 1)
