@@ -159,7 +159,7 @@ def _define_reset(
     for state, initial, stored_bytes, state_bytes in restores:
         destination = build.gep(build.function.args[0], [I32(state)])
         origin = build.gep(constants, [I32(initial)])
-        call_kernel(build, kernel, (destination, origin, I64(stored_bytes > 1), I64(state_bytes)))
+        call_kernel(build, kernel, (destination, origin, I64(int(stored_bytes > 1)), I64(state_bytes)))
     build.ret_void()
 
 

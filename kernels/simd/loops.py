@@ -66,14 +66,17 @@ def _advance(context: Any, build: Builder, signature: Any, values: Any, result: 
 def mark_unrolled_loops(module: ir.Module) -> None:
     """The request to unroll belongs on the branch back to a loop's header. Numba writes that branch
     after the code above has run, so it is marked once the module is complete."""
-    sources = defaultdict(list)
-    for block in (block for function in module.functions for block in function.blocks):
-        for successor in block.terminator.operands:
-            if isinstance(successor, ir.Block):
-                sources[successor].append(block)
-    for header, branches in list(sources.items()):
-        if loop := getattr(header, "unrolled_loop", None):
-            while len(branches) == 1:  # a long loop's EXTENDED_ARG is a block of its own
+    sources: dict[Any, list[Any]] = defaultdict(list)  # of each block, the way into it first
+    reached = [function.blocks[0] for function in module.functions if function.blocks]
+    for block in reached:
+        for successor in (x for x in block.terminator.operands if isinstance(x, ir.Block)):
+            if not sources[successor]:
+                reached.append(successor)
+            sources[successor].append(block)
+    for block in reached:
+        if loop := getattr(block, "unrolled_loop", None):
+            branches = sources[block]
+            if len(branches) == 1:  # a long loop's header starts with an EXTENDED_ARG, a block apart
                 branches = sources[branches[0]]
-            for block in branches:
-                block.terminator.set_metadata("llvm.loop", loop)
+            for latch in branches[1:]:
+                latch.terminator.set_metadata("llvm.loop", loop)
