@@ -31,6 +31,10 @@ class BudgetError(RunnerError):
     """The model does not fit the memory that it was given."""
 
 
+class FirmwareError(RunnerError):
+    """Firmware strayed from its memory, or gave other outputs than the host."""
+
+
 def require(condition: object, problem: str) -> None:
     """Refuses a model that breaks a rule. Kernels use raw pointers and rely on these checks."""
     if not condition:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.frontend.errors import InputError, RunnerError
+from runner.frontend.errors import FirmwareError, InputError
 from runner.frontend.graph.tensor import Array
 from runner.kernels.devices import DEVICES, Device
 from runner.mcu.cycles import Cost
@@ -19,14 +19,15 @@ from runner.scheduler.program import named_dtype
 _PAINT = b"\xa5"
 
 
-class FirmwareError(RunnerError):
-    """Firmware strayed from its memory, or gave other outputs than the host."""
-
-
 class Measurement(NamedTuple):
     outputs: list[Array]
     layers: list[Cost]
     stack_bytes: int
+
+
+def tolerance(expected: Array) -> float:
+    """How far a float output may be from the host's, whose multiply-adds may not be fused."""
+    return 1e-3 * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
 
 
 def can_emulate(device: Device) -> bool:

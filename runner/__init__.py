@@ -7,7 +7,10 @@ if TYPE_CHECKING:
     from runner.accuracy import evaluate as evaluate
     from runner.comparison import compare as compare
     from runner.conversion import convert as convert
+    from runner.firmware import emulate as emulate
+    from runner.firmware import export as export
     from runner.frontend.errors import BudgetError as BudgetError
+    from runner.frontend.errors import FirmwareError as FirmwareError
     from runner.frontend.errors import InputError as InputError
     from runner.frontend.errors import ModelError as ModelError
     from runner.frontend.errors import OptionError as OptionError
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
 # Each name is imported when first used, so that `--help` and the compiler's workers start quickly.
 _HOMES = {
     "BudgetError": "runner.frontend.errors",
+    "FirmwareError": "runner.frontend.errors",
     "InputError": "runner.frontend.errors",
     "ModelError": "runner.frontend.errors",
     "OptionError": "runner.frontend.errors",
@@ -29,7 +33,9 @@ _HOMES = {
     "UnsupportedError": "runner.frontend.errors",
     "Model": "runner.model",
     "compare": "runner.comparison",
+    "emulate": "runner.firmware",
     "evaluate": "runner.accuracy",
+    "export": "runner.firmware",
     "export_tflite": "runner.offline_plan",
     "inspect": "runner.inspection",
     "convert": "runner.conversion",

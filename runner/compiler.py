@@ -180,25 +180,18 @@ class Compiler:
             *((name, signature.values[name].tobytes()) for name in known),
         )
 
-    def program(self, signature: Signature, traced: bool = False) -> Program:
-        def disk_key() -> str:
-            context = (
-                cache.package_digest(),
-                self.options,
-                self.target,
-                host_target(),
-                usable_cores(),
-            )
-            return cache.digest(
-                context, list(self.index.files.values()), self.key(signature, traced)
-            )
+    def disk_key(self, signature: Signature, *kind: object) -> str:
+        """Planning may find inputs that decide a shape, so ask again before writing an entry."""
+        context = (cache.package_digest(), self.options, self.target, host_target(), usable_cores())
+        return cache.digest(context, list(self.index.files.values()), self.key(signature), kind)
 
-        if entry := cache.read(disk_key()):
+    def program(self, signature: Signature, traced: bool = False) -> Program:
+        if entry := cache.read(self.disk_key(signature, traced)):
             return Program.from_bytes(entry)
         from runner.scheduler.assembly import assemble
 
         program = assemble(self.plan(signature, traced), 1 if traced else self.options.threads)
-        cache.write(disk_key(), program.to_bytes())  # planning may have found inputs that decide
+        cache.write(self.disk_key(signature, traced), program.to_bytes())
         return program
 
     def resizable_program(self, signature: Signature) -> Program:

@@ -3,7 +3,10 @@
 import shutil
 import struct
 import subprocess
+import weakref
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 from runner.frontend.errors import OptionError, UnsupportedError
 from runner.kernels.devices import Device
@@ -34,6 +37,11 @@ def is_installed() -> bool:
     return shutil.which(PROGRAM) is not None
 
 
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError), process:
+        process.kill()
+
+
 class QemuMachine:
     def __init__(self, device: Device, code: ObjectFile, arena_bytes: int) -> None:
         if not is_installed():
@@ -43,8 +51,13 @@ class QemuMachine:
         self.memory = memory = MemoryMap.at(_FLASH, _RAM, arena_bytes)
         flash, self.symbols = code.placed_at(_FLASH)
         self._cycles = device.cycles.plain
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self._process = subprocess.Popen([PROGRAM, *_OPTIONS.split()], **pipes)  # type: ignore[call-overload]
+        self._process: Any = subprocess.Popen(
+            [PROGRAM, *_OPTIONS.split()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        self._stop = weakref.finalize(self, _stop, self._process)
         self._ask("qXfer:features:read:target.xml:0,1")  # QEMU wants this before it sets registers
         self.write(0, _VECTORS + _STUBS)
         self.write(_FLASH, flash)
@@ -128,5 +141,4 @@ class QemuMachine:
         return status
 
     def close(self) -> None:
-        with self._process:
-            self._process.kill()
+        self._stop()

@@ -56,6 +56,10 @@ def add_class_names(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_flash(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--flash", metavar="SIZE", help="the part's flash, such as 512K")
+
+
 def add_options(parser: argparse.ArgumentParser, needs_target: bool = False) -> None:
     """A flag for each keyword of `runner.load`."""
     add = parser.add_argument_group("how the model is compiled").add_argument

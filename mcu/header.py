@@ -1,0 +1,129 @@
+"""The C header that goes with a firmware's object file."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from runner.frontend.graph.tensor import Array
+from runner.frontend.source import Port
+from runner.mcu.emulator import tolerance
+from runner.mcu.image import Firmware
+from runner.scheduler.program import Slot
+
+_TEMPLATE = """\
+/* {name}.o for {target}, exported by Runner. It takes {flash:,} bytes of flash{stack}. */
+#ifndef {NAME}_H
+#define {NAME}_H
+
+#include <stdint.h>
+
+/* The arena is all the RAM that the model uses but the stack. Align it to 16 bytes. */
+#define {NAME}_ARENA_BYTES {arena}
+
+/* Where each input and output lies in the arena. A quantized q means (q - ZERO_POINT) * SCALE. */
+{ports}
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+/* Call once before the first run, and again to clear a recurrent model's state. */
+void {name}_reset(uint8_t *arena);
+
+/* A run overwrites its inputs, and an input may lie where an output will: write every input before
+   each run, and copy the outputs before you write the next inputs. */
+void {name}_run(uint8_t *arena);
+
+/* The same, but it returns 0, or else the number of the step that an input made fail (an index out
+   of range, say). The outputs then mean nothing. */
+int {name}_try_run(uint8_t *arena);
+
+#ifdef __cplusplus
+}}
+#endif
+
+/* Define this in one source file to get {name}_self_test, whose vector takes flash of its own. */
+#ifdef {NAME}_SELF_TEST
+
+{vector}
+/* Returns 0 if a stored input gives the stored outputs. It leaves the model reset. */
+static inline int {name}_self_test(uint8_t *arena) {{
+    int failed;
+    uint32_t i;
+    {name}_reset(arena);
+{fills}    failed = {name}_try_run(arena) != 0;
+{checks}    {name}_reset(arena);
+    return failed;
+}}
+
+#endif
+#endif
+"""
+
+_FILL = "    for (i = 0; i != {MACRO}_BYTES; i++) arena[{MACRO}_OFFSET + i] = {array}[i];\n"
+_CHECK_BYTES = """\
+    for (i = 0; i != {MACRO}_BYTES; i++)
+        failed |= arena[{MACRO}_OFFSET + i] != {array}[i];
+"""
+_CHECK_FLOATS = """\
+    for (i = 0; i != {MACRO}_BYTES; i += 4) {{
+        union {{ uint8_t bytes[4]; float value; }} got, wanted;
+        int k;
+        for (k = 0; k < 4; k++) {{
+            got.bytes[k] = arena[{MACRO}_OFFSET + i + k];
+            wanted.bytes[k] = {array}[i + k];
+        }}
+        if (wanted.value == wanted.value) /* not a NaN */
+            failed |= !(got.value >= wanted.value - {bound} && got.value <= wanted.value + {bound});
+    }}
+"""
+
+
+def header_text(
+    firmware: Firmware, ports: Sequence[Port], vector: Sequence[Array], stack_bytes: int | None
+) -> str:
+    """`ports` and the self-test's `vector` have the inputs, then the outputs."""
+    name = firmware.name
+    sides = (("input", firmware.inputs), ("output", firmware.outputs))
+    slots = [(f"{side}{n}", slot) for side, listed in sides for n, slot in enumerate(listed)]
+    parts = dict.fromkeys(("ports", "vector", "fills", "checks"), "")
+    for (label, slot), port, values in zip(slots, ports, vector, strict=True):
+        macro, array = f"{name}_{label}".upper(), f"{name}_test_{label}"
+        parts["ports"] += "\n".join(_definitions(macro, slot, port, values.nbytes)) + "\n\n"
+        numbers = textwrap.fill(", ".join(map(str, values.tobytes() or b"\0")), 96)
+        parts["vector"] += f"static const uint8_t {array}[] = {{\n{numbers}\n}};\n"
+        if label.startswith("input"):
+            parts["fills"] += _FILL.format(MACRO=macro, array=array)
+        elif values.dtype == np.float32:
+            bound = _float(tolerance(values))
+            parts["checks"] += _CHECK_FLOATS.format(MACRO=macro, array=array, bound=bound)
+        else:
+            parts["checks"] += _CHECK_BYTES.format(MACRO=macro, array=array)
+    return _TEMPLATE.format(
+        name=name,
+        NAME=name.upper(),
+        target=firmware.target,
+        flash=firmware.flash_bytes,
+        stack="" if stack_bytes is None else f" and {stack_bytes:,} of stack",
+        arena=firmware.arena_bytes,
+        **parts,
+    )
+
+
+def _definitions(macro: str, slot: Slot, port: Port, size: int) -> Iterator[str]:
+    yield f"/* {_inert(slot.name)} {slot.dtype} {list(slot.shape)} */"
+    yield f"#define {macro}_OFFSET {slot.offset}"
+    yield f"#define {macro}_BYTES {size}"
+    if port.quantization and len(port.quantization.scales) == 1:
+        yield f"#define {macro}_SCALE {_float(port.quantization.scale)}"
+        yield f"#define {macro}_ZERO_POINT ({port.quantization.zero_point})"
+
+
+def _inert(name: str) -> str:
+    """A name from the model's file, with nothing left that could end a comment or a line."""
+    return '"' + re.sub(r"[^A-Za-z0-9_.:;/ -]", "_", name[:60]) + '"'
+
+
+def _float(number: float) -> str:
+    return f"{np.float32(number):.8e}f"

@@ -1,0 +1,43 @@
+"""`runner export MODEL [INPUT...] --target T -o DIR`"""
+
+import argparse
+from pathlib import Path
+
+from runner.cli import flags
+from runner.cli.report import Report, printable
+from runner.firmware import checked_name, export, make_folder
+from runner.model import Model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_inputs(parser, required=False)
+    add = parser.add_argument
+    add("-o", "--output", metavar="DIR", type=Path, required=True, help="the folder to write to")
+    add("--name", default="model", help="of the files, functions and macros; default: model")
+    add("--tflite", action="store_true", help="write the .tflite with a plan for TFLite Micro")
+    flags.add_flash(parser)
+    flags.add_options(parser)
+
+
+def execute(args: argparse.Namespace) -> Report:
+    model = flags.open_model(args)
+    if args.tflite:
+        return _export_tflite(model, args.output / f"{checked_name(args.name)}.tflite")
+    feeds = flags.given_feeds(model, args.inputs)
+    result = export(model, args.output, feeds, name=args.name, flash=args.flash)
+    stack = "not measured (no QEMU)" if result.stack_bytes is None else f"{result.stack_bytes:,}"
+    text = (
+        f"Wrote {' and '.join(map(printable, result.files))} for {result.target}\n"
+        f"Arena {result.arena_bytes:,} bytes, stack {stack}, flash {result.flash_bytes:,}"
+    )
+    return Report(result, lambda: print(text))
+
+
+def _export_tflite(model: Model, path: Path) -> Report:
+    from runner.offline_plan import export_tflite  # it loads the reader
+
+    make_folder(path.parent)
+    plan = export_tflite(model, path)
+    text = f"Wrote {printable(path)}, whose activations take {plan.arena_bytes:,} bytes"
+    return Report(plan, lambda: print(text))
