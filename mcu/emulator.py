@@ -96,6 +96,8 @@ class Emulator:
         outputs = []
         for slot in self.firmware.outputs:
             dtype = named_dtype(slot.dtype)
-            data = self._machine.read(self._arena + slot.offset, math.prod(slot.shape) * dtype.itemsize)
+            data = self._machine.read(
+                self._arena + slot.offset, math.prod(slot.shape) * dtype.itemsize
+            )
             outputs.append(np.frombuffer(data, dtype).reshape(slot.shape).copy())
         return outputs

@@ -83,7 +83,7 @@ def compile_firmware(
 
     local = [*helpers, *(f"{FUNCTION_PREFIX}{n}" for n in range(len(source.functions)))]
     optimized = linking.optimized_module(module, kernels, {*entries, *local}, target)
-    # Only now: LLVM would have dropped the helpers, which nothing calls until it picks instructions.
+    # Any sooner, LLVM would drop the helpers: nothing calls them until it picks instructions.
     linking.keep_only(optimized, entries)
     return linking.target_machine(target).emit_object(optimized)
 
@@ -159,7 +159,9 @@ def _define_reset(
     for state, initial, stored_bytes, state_bytes in restores:
         destination = build.gep(build.function.args[0], [I32(state)])
         origin = build.gep(constants, [I32(initial)])
-        call_kernel(build, kernel, (destination, origin, I64(int(stored_bytes > 1)), I64(state_bytes)))
+        call_kernel(
+            build, kernel, (destination, origin, I64(int(stored_bytes > 1)), I64(state_bytes))
+        )
     build.ret_void()
 
 

@@ -23,8 +23,7 @@ _TEMPLATE = """\
 #define {NAME}_ARENA_BYTES {arena}
 
 /* Where each input and output lies in the arena. A quantized q means (q - ZERO_POINT) * SCALE. */
-{ports}
-#ifdef __cplusplus
+{ports}#ifdef __cplusplus
 extern "C" {{
 #endif
 

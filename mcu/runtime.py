@@ -49,7 +49,7 @@ def divide(a: int, b: int, is_signed: int, wants_remainder: int) -> int:
 
 
 @kernel
-def _product(a: int, b: int) -> int:
+def _product(a: int, b: int) -> Any:
     """Hidden from LLVM, which would widen it to the very multiplication that it is part of."""
     return np.int64(first_lane(opaque(scalar(a, "uint32") * scalar(b, "uint32"))))
 

@@ -101,7 +101,9 @@ def _paired(blocks: Array, is_spread: bool, borrows: bool) -> Array:
     blocks = blocks[..., [0, 2, 1, 3]] if is_spread else blocks
     halves = blocks.reshape(*blocks.shape[:3], 2, 2).swapaxes(2, 3)
     low, high = halves[..., ::2, :], halves[..., 1::2, :]
-    return np.ascontiguousarray(256 * high + (low if borrows else low & 255), np.int16).view(np.int8)
+    return np.ascontiguousarray(256 * high + (low if borrows else low & 255), np.int16).view(
+        np.int8
+    )
 
 
 def _product(
@@ -114,7 +116,9 @@ def _product(
         if group == 1:
             return layer.constant(_blocks(weights.values, tile.block, group))
         blocks = _blocks(operands.weights, tile.block, group)
-        return layer.constant(_paired(blocks, is_spread, borrows) if group == PAIRS else blocks, "i1")
+        return layer.constant(
+            _paired(blocks, is_spread, borrows) if group == PAIRS else blocks, "i1"
+        )
 
     groups = -(-operands.weights[0].size // group)
     longest = LONGEST_PLAIN_PRODUCT if group == 1 else LONGEST_PRODUCT

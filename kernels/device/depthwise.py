@@ -112,7 +112,10 @@ def convolve_channels(
     (images, height, width, filters), (rows, columns) = shape, window
     tiles, groups = (width + tile - 1) // tile, (rows.size + taps.depth - 1) // taps.depth
     last_left = (tiles - 1) * tile * columns.stride - columns.before
-    lines, sums = registers(reinterpret(x.data, x.data)), registers(splat(taps.one, 0, taps.accumulator))
+    lines, sums = (
+        registers(reinterpret(x.data, x.data)),
+        registers(splat(taps.one, 0, taps.accumulator)),
+    )
     for row in span(first, last):
         image = np.uint32(row) // np.uint32(height) if images > 1 else np.uint32(0)
         top = (row - image * height) * rows.stride - rows.before
@@ -171,7 +174,10 @@ def conv_channelwise(layer: Layer[Conv]) -> Launch:
     weights, fill = operands.weights[..., 0], operands.fill
     if depth == 2:
         weights = np.pad(weights, ((0, 0), (0, op.rows.size % 2), (0, 0))).astype(np.int32)
-        weights, fill = weights[:, 1::2] << 16 | weights[:, ::2] & 0xFFFF, fill << 16 | fill & 0xFFFF
+        weights, fill = (
+            weights[:, 1::2] << 16 | weights[:, ::2] & 0xFFFF,
+            fill << 16 | fill & 0xFFFF,
+        )
     reach = ((tile - 1) * op.columns.stride + op.columns.reach) * x.shape[3] * is_padded(op.rows)
     # In a few sizes, so that layers share one.
     padding = np.full(1 << max(0, reach - 1).bit_length(), operands.fill, x.dtype)

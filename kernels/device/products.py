@@ -41,7 +41,9 @@ class Plain(NamedTuple):
 
 
 @kernel
-def accumulate_plainly(product: Product, sums: Any, x: Pointer, weights: Pointer, tile: int) -> None:
+def accumulate_plainly(
+    product: Product, sums: Any, x: Pointer, weights: Pointer, tile: int
+) -> None:
     simd, operand, zero_point = product.constants
     values = registers(splat(simd, 0, operand))
     for pixel in unrolled(tile):

@@ -1,7 +1,7 @@
 """Two kinds of `range`.
 
-LLVM unrolls `unrolled(n)` whole, once n is a constant, and no other loop. `span(first, last)` counts
-in 32 bits, which on a microcontroller takes half the registers and instructions.
+LLVM unrolls `unrolled(n)` whole, once n is a constant, and no other loop. `span(first, last)`
+counts in 32 bits, which on a microcontroller takes half the registers and instructions.
 """
 
 from collections import defaultdict
@@ -76,7 +76,9 @@ def mark_unrolled_loops(module: ir.Module) -> None:
     for block in reached:
         if loop := getattr(block, "unrolled_loop", None):
             branches = sources[block]
-            if len(branches) == 1:  # a long loop's header starts with an EXTENDED_ARG, a block apart
+            if (
+                len(branches) == 1
+            ):  # a long loop's header starts with an EXTENDED_ARG, a block apart
                 branches = sources[branches[0]]
             for latch in branches[1:]:
                 latch.terminator.set_metadata("llvm.loop", loop)

@@ -68,7 +68,9 @@ def shift_exactly(x: VectorType, count: Any) -> Word:
     """x >> count, where only zeros are shifted out. A later shift left then folds into it."""
     return Word(
         x.form,
-        lambda build, value, n: build.ashr(value, as_vector(build, n, count, x.form), "", ["exact"]),
+        lambda build, value, n: build.ashr(
+            value, as_vector(build, n, count, x.form), "", ["exact"]
+        ),
     )
 
 

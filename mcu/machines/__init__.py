@@ -1,4 +1,4 @@
-"""Emulated processors. Each has flash that cannot be written, a stack, an arena, and nothing else."""
+"""Emulated processors. Each has read-only flash, a stack, an arena, and nothing else."""
 
 from typing import NamedTuple, Protocol
 

@@ -30,14 +30,17 @@ class UnicornMachine:
         if device.is_arm:
             # UC_MODE_MCLASS would silently make every core an M33.
             model = getattr(arm_const, f"UC_CPU_ARM_{device.unicorn_cpu}")
-            self._cpu = uc.Uc(uc.UC_ARCH_ARM, uc.UC_MODE_THUMB, model)
+            self._cpu = uc.Uc(uc.UC_ARCH_ARM, uc.UC_MODE_THUMB)
             self._registers = [getattr(arm_const, f"UC_ARM_REG_{r}") for r in ("R0", "SP", "LR")]
         else:
             model = getattr(riscv_const, f"UC_CPU_RISCV32_{device.unicorn_cpu}")
-            self._cpu = uc.Uc(uc.UC_ARCH_RISCV, uc.UC_MODE_RISCV32, model)
-            self._registers = [getattr(riscv_const, f"UC_RISCV_REG_{r}") for r in ("A0", "SP", "RA")]
+            self._cpu = uc.Uc(uc.UC_ARCH_RISCV, uc.UC_MODE_RISCV32)
+            self._registers = [
+                getattr(riscv_const, f"UC_RISCV_REG_{r}") for r in ("A0", "SP", "RA")
+            ]
 
         cpu, data = self._cpu, uc.UC_PROT_READ | uc.UC_PROT_WRITE
+        cpu.ctl_set_cpu_model(model)
         cpu.mem_map(_FLASH, _whole_pages(len(flash) + 4), uc.UC_PROT_READ | uc.UC_PROT_EXEC)
         cpu.mem_write(_FLASH, flash)
         self._exit = _FLASH + (len(flash) + 3 & ~3)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from runner.firmware import EmulatedModel
 from runner.frontend.graph.tensor import Array
 from runner.model import Model
 from runner.options import Options
@@ -29,7 +30,7 @@ class Job:
     def start(self) -> Scorer:
         model = Model(self.path, self.options)
         names = [port.name for port in model.inputs]
-        engine = model
+        engine = EmulatedModel(model) if self.emulate else model
 
         def score(batch: Batch) -> Array:
             return engine.run_batch(dict(zip(names, batch, strict=True)))[self.output]

@@ -14,7 +14,9 @@ from runner.scheduler.native import linking
 ADDRESS, INTEGER = "address", "integer"
 
 
-def kernel_arguments(specialised: tuple[Any, ...], next_word: Callable[[str], Value]) -> list[Value]:
+def kernel_arguments(
+    specialised: tuple[Any, ...], next_word: Callable[[str], Value]
+) -> list[Value]:
     """A routine's leaves as IR. `next_word` gives each ADDRESS or INTEGER in turn."""
 
     def argument(leaf: Any) -> Value:
