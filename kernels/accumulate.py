@@ -23,7 +23,8 @@ from runner.kernels.layer import Band, Cost, Launch, Layer, View
 from runner.kernels.pool import Pooling, pooled, pooling_of
 from runner.kernels.reduce import fold_of
 from runner.kernels.simd.lanewise import cast, multiply_add, splat
-from runner.kernels.simd.memory import load, store
+from runner.kernels.simd.loops import span, unrolled
+from runner.kernels.simd.memory import load, registers, store
 from runner.kernels.simd.types import Pointer, Simd, kernel
 
 
@@ -31,17 +32,17 @@ from runner.kernels.simd.types import Pointer, Simd, kernel
 def accumulate_pool(
     one: Simd, pooling: Pooling, x: Image, sums: Pointer, y: Pointer, first: int, last: int
 ) -> None:
-    for row in range(first, last):
-        for channel in range(x.channels):
+    for row in span(first, last):
+        for channel in span(0, x.channels):
             total = splat(one, pooling.fold.identity, pooling.fold.identity)
             if row:
                 total = load(one, sums + channel)
-            for column in range(x.width):
+            for column in span(0, x.width):
                 value = load(one, pixel_at(x, row, column) + channel)
                 total = pooling.fold.combine(total, cast(value, total))
             store(sums + channel, total)
     if last == x.height:
-        for channel in range(x.channels):
+        for channel in span(0, x.channels):
             store(y + channel, pooled(pooling, load(one, sums + channel), x.height * x.width))
 
 
@@ -51,6 +52,7 @@ def accumulate_conv(
     x: Image,
     weights: Image,
     filters: int,
+    block: int,
     zero_points: tuple[int, int],
     bias: Pointer,
     has_bias: int,
@@ -60,24 +62,28 @@ def accumulate_conv(
     last: int,
 ) -> None:
     if first == 0:
-        for channel in range(filters):
+        for channel in span(0, filters):
             store(sums + channel, splat(one, 0, sums))
             if has_bias:
                 store(sums + channel, load(one, bias + channel))
-    filters_in_group = filters * weights.channels // x.channels
-    for row in range(first, last):
-        for channel in range(filters):
-            total = load(one, sums + channel)
-            for column in range(x.width):
+    filters_in_group, totals = filters * weights.channels // x.channels, registers(load(one, sums))
+    for row in span(first, last):
+        for turn in span(0, filters // block):
+            channel = turn * block
+            for f in unrolled(block):
+                totals[f] = load(one, sums + (channel + f))
+            for column in span(0, x.width):
                 pixel = pixel_at(x, row, column) + channel // filters_in_group * weights.channels
-                taps = pixel_at(weights, channel * weights.height + row, column)
-                for k in range(weights.channels):
-                    value = cast(load(one, pixel + k), total) - zero_points[0]
-                    weight = cast(load(one, taps + k), total) - zero_points[1]
-                    total = multiply_add(value, weight, total)
-            store(sums + channel, total)
+                for k in span(0, weights.channels):
+                    value = cast(load(one, pixel + k), sums) - zero_points[0]
+                    for f in unrolled(block):
+                        taps = pixel_at(weights, (channel + f) * weights.height + row, column)
+                        weight = cast(load(one, taps + k), sums) - zero_points[1]
+                        totals[f] = multiply_add(value, weight, totals[f])
+            for f in unrolled(block):
+                store(sums + (channel + f), totals[f])
     if last == x.height:
-        for channel in range(filters):
+        for channel in span(0, filters):
             finish(one, epilogue, load(one, sums + channel), 0, channel, 1)
 
 
@@ -131,16 +137,19 @@ def _conv(layer: Layer[Conv], rows: int, width: int, channels: int) -> Launch | 
     if rows == 1:
         return None
     filters, depth = layer.output.size, channels // layer.op.groups
+    # Filters that read the same inputs are summed together, as many as registers allow.
+    block = max(n for n in range(1, 5) if filters // layer.op.groups % n == 0)
     arguments = (
         Lanes(1),
         Image(layer.address(x), rows, width, channels, channels),
         Image(layer.address(weights), rows, width, depth, depth),
         filters,
+        block,
         (x.zero_point, weights.zero_point),
         layer.address(bias),
         not bias_comes_last(layer),
         layer.scratch(accumulator_of(layer).name, filters),
         plan_epilogue(layer),
     )
-    cost = Cost(filters * (7 * width * depth + 12))
+    cost = Cost(filters * ((2 + 6 / block) * width * depth + 12))
     return Launch(accumulate_conv, arguments, rows, {x: Band(rows)}, cost=cost, accumulates=True)

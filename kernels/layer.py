@@ -1,5 +1,6 @@
 """What a kernel is told about a layer, and what it answers: launches."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -41,6 +42,10 @@ class Cost(NamedTuple):
 
     per_row: float
     per_call: float = 100
+    batch: float = 1  # a call pays for a multiple of this many rows: a tile's pixels / the width
+
+    def of_call(self, rows: int) -> float:
+        return self.per_call + self.per_row * self.batch * math.ceil(rows / self.batch - 1e-9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,12 +106,18 @@ class Shared:
 
 
 class Layer(Generic[OpT]):
-    def __init__(self, node: Node[OpT], shared: Shared, frugal: bool = False) -> None:
-        """A device's kernel is bound twice. If `frugal`, it may give up speed for less scratch,
-        while keeping the same rows, bands and grain."""
+    """A device's kernel is bound again in other ways, and the planner picks one by its cost.
+
+    If `frugal`, it may give up speed for less scratch. If `by_rows`, it will be called for a row or
+    two at a time. Either way it must keep the same rows, bands and grain.
+    """
+
+    def __init__(
+        self, node: Node[OpT], shared: Shared, frugal: bool = False, by_rows: bool = False
+    ) -> None:
         self.node = node
         self.frugal = frugal
-        self.resizable = shared.target.resizable
+        self.by_rows = by_rows
         self.op = node.op
         self.inputs = node.inputs
         self.input = node.input

@@ -3,6 +3,7 @@
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels.arguments import Address, Lanes
 from runner.kernels.layer import Cost, Launch
+from runner.kernels.simd.loops import span
 from runner.kernels.simd.memory import load, store
 from runner.kernels.simd.types import Pointer, Simd, kernel
 
@@ -15,10 +16,11 @@ def slide_words(
     several: Simd, one: Simd, source: Pointer, window: Pointer, first: int, last: int
 ) -> None:
     count = last - first
-    whole = count & -several.lanes
-    for word in range(0, whole, several.lanes):
+    turns = count // several.lanes
+    for turn in span(0, turns):
+        word = turn * several.lanes
         store(window + word, load(several, source + (first + word)))
-    for word in range(whole, count):
+    for word in span(turns * several.lanes, count):
         store(window + word, load(one, source + (first + word)))
 
 

@@ -17,10 +17,11 @@ VIEW = "view"
 
 
 class Alternatives(NamedTuple):
-    """The slower ways to run a layer, which need less memory."""
+    """The other ways to run a layer, which help to save memory."""
 
     frugal: BoundLayer | None = None  # has less scratch
-    accumulating: BoundLayer | None = None  # takes its input a few rows at a time
+    by_rows: BoundLayer | None = None  # wastes less in a cascade's short calls
+    accumulating: BoundLayer | None = None  # keeps sums in place of its input
 
 
 def forced_kernels(graph: Graph, by_layer: Mapping[str, str]) -> dict[Node[Any], str]:
@@ -60,20 +61,23 @@ class Binder:
         node = fast.node
         if not fast.launches:
             return Alternatives()
-        frugal = self._bind(self._layer(node, views, frugal=True)) if fast.scratch_bytes else fast
-        saves = frugal.scratch_bytes < fast.scratch_bytes and _cuts(frugal) == _cuts(fast)
-        return Alternatives(frugal if saves else None, self._accumulating(self._layer(node, views)))
+
+        def variant(**way: bool) -> BoundLayer | None:
+            bound = self._bind(self._layer(node, views, **way))
+            return bound if _cuts(bound) == _cuts(fast) else None
+
+        frugal = variant(frugal=True) if fast.scratch_bytes else None
+        by_rows = variant(by_rows=True) if fast.launches[0].cost else None
+        return Alternatives(frugal, by_rows, self._accumulating(self._layer(node, views)))
 
     def _accumulating(self, layer: Layer[Any]) -> BoundLayer | None:
         if layer.node in self._forced or (launch := accumulating(layer)) is None:
             return None
         return BoundLayer(layer.node, launch.function.__name__, (launch,), layer.scratch_bytes)
 
-    def _layer(
-        self, node: Node[Any], views: Mapping[Tensor, View], frugal: bool = False
-    ) -> Layer[Any]:
+    def _layer(self, node: Node[Any], views: Mapping[Tensor, View], **way: bool) -> Layer[Any]:
         shared = Shared(self._target, self._graph.truncates_bfloat16, views, self._packed)
-        return Layer(node, shared, frugal)
+        return Layer(node, shared, **way)
 
     def _bind(self, layer: Layer[Any]) -> BoundLayer:
         node = layer.node

@@ -76,11 +76,11 @@ def _bytes_touched(launch: Launch, tensor: Tensor, first: int, last: int) -> ran
 
 
 def calls_of(
-    number: int, layer: BoundLayer, originals: Mapping[Tensor, Tensor], split: bool = True
+    number: int, layer: BoundLayer, originals: Mapping[Tensor, Tensor], stripe: int | None = None
 ) -> Iterator[Call]:
-    """The calls of a layer that can cascade: its smallest, or else just one."""
+    """The calls of a layer that can cascade: of `stripe` rows each, or else just one."""
     for launch in layer.launches:
-        height = max(launch.grain, -(-launch.rows // MOST_CALLS)) if split else launch.rows
+        height = max(stripe or launch.rows, launch.grain, -(-launch.rows // MOST_CALLS))
         starts = range(0, max(launch.rows - launch.grain + 1, 1), height)
         output = layer.node.output
         for first, last in zip(starts, (*starts[1:], launch.rows), strict=True):

@@ -6,13 +6,17 @@ their bytes and on their instructions cannot rule out.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from runner.frontend.graph.tensor import Tensor
+from runner.planner.lifetimes import Lifetimes
 from runner.planner.plan import BoundLayer
 from runner.planner.segments import Chase, Segment, Segments, instructions
 
 LONGEST_CASCADE = 40
+STRIPES = (3, 2, 1)  # rows in a call: more take more bytes and fewer instructions
 _PRECISION = 0.002  # of the lowest limit
 
 
@@ -48,18 +52,23 @@ def peak_of(choices: list[Choice]) -> int:
     return max((choice.peak for choice in choices), default=0)
 
 
+def _kept_rows(lives: Lifetimes, stripe: int) -> Counter[Tensor]:
+    """The least bytes of each window that must hold rows from one of its calls to the next."""
+    kept: Counter[Tensor] = Counter()
+    for launch in (layer.launches[0] for layer in lives.layers if layer.launches):
+        for x, band in launch.bands.items():
+            rows = band.reach + (stripe - 1) * band.stride
+            if band.stride < band.reach and rows < band.rows:
+                kept[lives.base(x)] = max(kept[lives.base(x)], rows * (x.nbytes // band.rows))
+    return kept
+
+
 class Search:
     def __init__(self, segments: Segments) -> None:
         self._segments = segments
         self._lives = lives = segments.lives
         self.fastest = sum(map(instructions, lives.layers))
-        # By tensor: the rows that some reader's window keeps from one of its calls to the next.
-        self._kept = dict.fromkeys(lives.born, 0)
-        for layer in lives.layers:
-            for x, band in layer.launches[0].bands.items() if layer.launches else ():
-                if band.stride < band.reach < band.rows and not x.is_constant:
-                    base, size = lives.base(x), band.reach * (x.nbytes // band.rows)
-                    self._kept[base] = max(self._kept[base], size)
+        self._kept = {stripe: _kept_rows(lives, stripe) for stripe in STRIPES}
 
     def under(self, limit: float, allowance: float = math.inf) -> list[Choice] | None:
         """`allowance` is the most extra instructions, as a share of the fastest plan's."""
@@ -91,23 +100,31 @@ class Search:
             return
         if extra[stop - 1] < extra[stop]:
             yield segments.alone(stop - 1)
-        if not (lives.layers[stop - 1].launches and extra[stop] > 0):
-            return
-        for accumulates in (False, True)[: 1 + segments.can_accumulate(stop - 1)]:
-            calling, windows = 0.0, 0
-            for start in reversed(range(max(stop - LONGEST_CASCADE, 0), stop)):
-                layer, sums = lives.layers[start], accumulates and start == stop - 1
-                if not (sums or segments.cascades[start]):
-                    break
-                if not layer.launches:
-                    continue
-                calling += min(way.extra for way in segments.in_rows(start, sums)[1])
-                if lives.dies.get(layer.node.output, stop) < stop:
-                    windows += self._kept[layer.node.output]
-                if calling >= extra[stop] or windows + lives.carried[stop] > limit:
-                    break
-                if extra[start] + calling < extra[stop] and windows + lives.carried[start] <= limit:
-                    yield segments.cascade(start, stop, accumulates)
+        if lives.layers[stop - 1].launches and extra[stop] > 0:
+            for accumulates in (False, True)[: 1 + segments.can_accumulate(stop - 1)]:
+                for stripe in STRIPES:
+                    for start in self._starts(stop, stripe, accumulates, limit, extra):
+                        yield segments.cascade(start, stop, stripe, accumulates)
+
+    def _starts(
+        self, stop: int, stripe: int, accumulates: bool, limit: float, extra: list[float]
+    ) -> Iterator[int]:
+        """Of the cascades that might fit, and might be cheaper than the best way so far."""
+        segments, lives = self._segments, self._lives
+        calling, windows = 0.0, 0
+        for start in reversed(range(max(stop - LONGEST_CASCADE, 0), stop)):
+            layer, sums = lives.layers[start], accumulates and start == stop - 1
+            if not (sums or segments.cascades[start]):
+                return
+            if not layer.launches:
+                continue
+            calling += segments.in_rows(start, stripe, sums)[1][0].extra
+            if lives.dies.get(layer.node.output, stop) < stop:
+                windows += self._kept[stripe][layer.node.output]
+            if calling >= extra[stop] or windows + lives.carried[stop] > limit:
+                return
+            if extra[start] + calling < extra[stop] and windows + lives.carried[start] <= limit:
+                yield start
 
     def lowest_limit(self, allowance: float) -> int:
         carried = self._lives.carried

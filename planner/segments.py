@@ -52,7 +52,7 @@ class Way(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Segment:
     start: int
-    ways: Sequence[Sequence[Way]]  # by layer, from the most scratch down
+    ways: Sequence[Sequence[Way]]  # by layer, from the fastest down
     held: Sequence[int]  # by layer: the bytes in use, without scratch or the chase
     chase: Chase | None = None
     calls: Sequence[Call] = ()  # none if the layer runs in one go
@@ -60,13 +60,13 @@ class Segment:
     sliding: float = 0  # instructions
 
 
-def instructions(layer: BoundLayer, calls: int = 1) -> float:
-    """An estimate, for the layer's rows taken in this many calls."""
+def instructions(layer: BoundLayer, calls: Sequence[Call] = ()) -> float:
+    """An estimate, for the layer's rows taken in these calls, or else all at once."""
     guess = 3 * layer.node.macs + 10 * max(x.size for x in (layer.node.input, layer.node.output))
     total = 0.0
     for launch in layer.launches:
         cost = launch.cost or Cost(guess / len(layer.launches) / max(launch.rows, 1))
-        total += cost.per_row * launch.rows + cost.per_call * calls
+        total += sum(map(cost.of_call, [call.last - call.first for call in calls] or [launch.rows]))
     return total
 
 
@@ -86,15 +86,22 @@ class Segments:
         layer = self._alternatives[number].accumulating
         return layer is not None and can_cascade(self.lives, layer)
 
-    def _ways(self, number: int, calls: int, accumulates: bool = False) -> list[Way]:
-        fast, (frugal, accumulating) = self.lives.layers[number], self._alternatives[number]
-        layers = filter(None, [accumulating] if accumulates else [fast, frugal])
-        return [Way(x, max(0, instructions(x, calls) - instructions(fast))) for x in layers]
+    def _ways(
+        self, number: int, calls: Sequence[Call] = (), accumulates: bool = False
+    ) -> list[Way]:
+        fast, (frugal, by_rows, accumulating) = (
+            self.lives.layers[number],
+            self._alternatives[number],
+        )
+        layers = [accumulating] if accumulates else [fast, by_rows if calls else None, frugal]
+        least = instructions(fast)
+        ways = (Way(x, max(0, instructions(x, calls) - least)) for x in layers if x)
+        return sorted(ways, key=lambda way: way.extra)
 
-    def _in_rows(self, number: int, accumulates: bool = False) -> tuple[list[Call], list[Way]]:
+    def _in_rows(self, number: int, stripe: int, accumulates: bool) -> tuple[list[Call], list[Way]]:
         layer = self._alternatives[number].accumulating if accumulates else None
-        calls = list(calls_of(number, layer or self.lives.layers[number], self.originals))
-        return calls, self._ways(number, len(calls), accumulates)
+        calls = list(calls_of(number, layer or self.lives.layers[number], self.originals, stripe))
+        return calls, self._ways(number, calls, accumulates)
 
     def _born(self, start: int, stop: int) -> list[Tensor]:
         lives = self.lives
@@ -102,18 +109,18 @@ class Segments:
         return [base for base in dict.fromkeys(made) if lives.born[base] >= start]
 
     def _alone(self, number: int) -> Segment:
-        born, ways = self._born(number, number + 1), [self._ways(number, 1)]
+        born, ways = self._born(number, number + 1), [self._ways(number)]
         held = self.lives.carried[number] + sum(x.nbytes for x in born)
         if taken := dying_input(self.lives, number):
             return Segment(number, ways, [held - taken.nbytes])
         chase = None
         if self.cascades[number]:
-            calls = list(calls_of(number, self.lives.layers[number], self.originals, split=False))
+            calls = list(calls_of(number, self.lives.layers[number], self.originals))
             chase = self._best_chase(number, ways, born, uses_of(calls))
         return Segment(number, ways, [held], chase)
 
-    def _cascade(self, start: int, stop: int, accumulates: bool) -> Segment:
-        parts = [self.in_rows(n, accumulates and n == stop - 1) for n in range(start, stop)]
+    def _cascade(self, start: int, stop: int, stripe: int, accumulates: bool) -> Segment:
+        parts = [self.in_rows(n, stripe, accumulates and n == stop - 1) for n in range(start, stop)]
         calls, ways = interleave([calls for calls, _ in parts]), [ways for _, ways in parts]
         uses, layer_at = uses_of(calls), [call.layer for call in calls]
         born = self._born(start, stop)
