@@ -118,6 +118,7 @@ class Layer(Generic[OpT]):
         self.node = node
         self.frugal = frugal
         self.by_rows = by_rows
+        self.resizable = shared.target.resizable
         self.op = node.op
         self.inputs = node.inputs
         self.input = node.input
