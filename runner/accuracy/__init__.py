@@ -6,14 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from runner.accuracy.scoring import Evaluation, Scoreboard
-from runner.accuracy.workers import Batch, Job, Workers, local_threads
+from runner.accuracy.workers import Batch, Job, Scorer, Workers, local_threads
 from runner.array_files import PathLike, StoredArray, stored_arrays, stored_feeds
 from runner.feeds import named_arrays
 from runner.frontend.errors import InputError, OptionError
@@ -52,12 +51,16 @@ def evaluate(
     port = _judged_output(model.outputs, scores)
     columns, truth = _input_samples(model.inputs, inputs), _label_samples(labels)
     count = _sample_count(columns, truth)
-    options = model.compiler.options
-    job = Job(model.compiler.path, replace(options, threads=1), port.name, emulate)
-    size = _batch_size(job, columns)
+    job = Job(model.compiler.path, model.compiler.options, port.name, emulate)
+    scorer = Scorer(job)
+    size = _batch_size(scorer, columns)
     board, report = Scoreboard(port, top_k), listener.get()
 
-    with _workers(job, model, cluster) as workers:
+    with (
+        local_threads(scorer, job.options.threads)
+        if cluster is None
+        else _cluster_workers(job, model, cluster)
+    ) as workers:
         size = min(size, math.ceil(count / (4 * workers.threads)))
         batches = zip(*(_batches(column, size) for column in columns), strict=True)
         results = _in_order(workers, batches)
@@ -109,10 +112,9 @@ def _batches(samples: _Samples, size: int) -> Iterator[Array]:
     return (samples[start : start + size] for start in range(0, len(samples), size))
 
 
-def _batch_size(job: Job, columns: Sequence[_Samples]) -> int:
+def _batch_size(score: Scorer, columns: Sequence[_Samples]) -> int:
     """From a trial on the first sample, which also finds bad inputs before any worker starts."""
     first = tuple(next(_batches(column, 1)) for column in columns)
-    score = job.start()
     score(first)
     began = time.perf_counter()
     scores = score(first)
@@ -121,14 +123,12 @@ def _batch_size(job: Job, columns: Sequence[_Samples]) -> int:
     return max(1, int(min(BATCH_SECONDS / seconds, BATCH_BYTES / max(1, sample_bytes))))
 
 
-def _workers(job: Job, model: Model, cluster: str | None) -> AbstractContextManager[Workers]:
-    if cluster is None:
-        return local_threads(job, model.compiler.options.threads)
+def _cluster_workers(job: Job, model: Model, address: str) -> AbstractContextManager[Workers]:
     try:
         from runner.accuracy.cluster import dask_workers
     except ImportError as error:
         raise OptionError("a cluster needs Dask: install Runner's `cluster` extra") from error
-    return dask_workers(job, model.compiler.files, cluster)
+    return dask_workers(job, model.compiler.files, address)
 
 
 def _in_order(workers: Workers, batches: Iterable[Batch]) -> Iterator[Array]:

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from distributed import Client, Future, KilledWorker
 
-from runner.accuracy.workers import Batch, Job, Workers
+from runner.accuracy.workers import Batch, Job, Scorer, Workers
 from runner.frontend.errors import OptionError
 from runner.frontend.graph.tensor import Array
 
@@ -42,7 +42,7 @@ class Parcel:
                 path = Path(_own.folder.name, name)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
-            _own.score = replace(self.job, path=_own.folder.name / self.job.path).start()
+            _own.score = Scorer(replace(self.job, path=_own.folder.name / self.job.path))
             _own.key = self.key
         return _own.score(batch)
 

@@ -1,10 +1,10 @@
-"""Turns batches of samples into scores, on threads that each have a model of their own."""
+"""Turns batches of samples into scores, on any number of threads."""
 
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ from runner.options import Options
 from runner.scheduler.cores import usable_cores
 
 Batch = tuple[Array, ...]  # some samples of each input
-Scorer = Callable[[Batch], Array]
 
 
 @dataclass(frozen=True)
@@ -27,25 +26,32 @@ class Job:
     output: str
     emulate: bool
 
-    def start(self) -> Scorer:
-        model = Model(self.path, self.options)
-        names = [port.name for port in model.inputs]
-        engine = EmulatedModel(model) if self.emulate else model
 
-        def score(batch: Batch) -> Array:
-            return engine.run_batch(dict(zip(names, batch, strict=True)))[self.output]
+class Scorer:
+    """Threads share one model, but each has its own where there is state or an emulator."""
 
-        def score_singly(batch: Batch) -> Iterator[Array]:
-            for number in range(len(batch[0])):
-                engine.reset()
-                yield score(tuple(x[number : number + 1] for x in batch))
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._model = Model(job.path, replace(job.options, threads=1))
+        self._own = threading.local()
 
-        def score_from_fresh_state(batch: Batch) -> Array:
-            if model.has_state({name: x[0] for name, x in zip(names, batch, strict=True)}):
-                return np.concatenate(list(score_singly(batch)))
-            return score(batch)
+    def __call__(self, batch: Batch) -> Array:
+        feeds = {port.name: x for port, x in zip(self._model.inputs, batch, strict=True)}
+        has_state = self._model.has_state({name: x[0] for name, x in feeds.items()})
+        engine = self._own_engine() if has_state or self._job.emulate else self._model
+        if not has_state:
+            return engine.run_batch(feeds)[self._job.output]
+        scores = []
+        for number in range(len(batch[0])):
+            engine.reset()
+            sample = {name: x[number : number + 1] for name, x in feeds.items()}
+            scores.append(engine.run_batch(sample)[self._job.output])
+        return np.concatenate(scores)
 
-        return score_from_fresh_state
+    def _own_engine(self) -> Model | EmulatedModel:
+        if not hasattr(self._own, "engine"):
+            self._own.engine = (EmulatedModel if self._job.emulate else Model.copy)(self._model)
+        return self._own.engine
 
 
 class Workers(NamedTuple):
@@ -54,17 +60,10 @@ class Workers(NamedTuple):
 
 
 @contextmanager
-def local_threads(job: Job, threads: int | None) -> Iterator[Workers]:
-    own = threading.local()
-
-    def score(batch: Batch) -> Array:
-        if not hasattr(own, "score"):
-            own.score = job.start()
-        return own.score(batch)
-
-    count = threads or usable_cores()
-    pool = ThreadPoolExecutor(count)
+def local_threads(scorer: Scorer, threads: int | None) -> Iterator[Workers]:
+    threads = threads or usable_cores()
+    pool = ThreadPoolExecutor(threads)
     try:
-        yield Workers(count, lambda batch: pool.submit(score, batch).result)
+        yield Workers(threads, lambda batch: pool.submit(scorer, batch).result)
     finally:
         pool.shutdown(cancel_futures=True)
