@@ -36,22 +36,36 @@ def read_dump(dump: str | os.PathLike[str] | Mapping[str, ArrayLike]) -> dict[st
 def inputs_for_both(
     first: Model, second: Model, arrays: Sequence[Array]
 ) -> tuple[list[Array], list[Array]]:
-    """Quantized values go as real ones to the model that has another scale, or none."""
     if len(first.inputs) != len(second.inputs):
         counts = f"{len(first.inputs)} and {len(second.inputs)}"
         raise InputError(f"the models take different numbers of inputs, {counts}")
-    ports = _counterparts(first.inputs, second.inputs)
-    ours, theirs = {}, {}
+    twins = _counterparts(first.inputs, second.inputs)
+    ours, theirs = [], {}
     for port, x in zip(first.inputs, arrays, strict=True):
-        pair = (port, ports[port.name])
-        owner = next((p for p in pair if p.quantization and x.dtype.name == p.dtype.name), None)
-        ours[port.name], theirs[pair[1].name] = (
-            real_values(x, owner.quantization)
-            if owner and (p.dtype, p.quantization) != (owner.dtype, owner.quantization)
-            else x
-            for p in pair
+        twin = twins[port.name]
+        owner = next(
+            (p for p in (port, twin) if p.quantization and x.dtype.name == p.dtype.name), None
         )
-    return list(ours.values()), [theirs[port.name] for port in second.inputs]
+        ours.append(_in_layout_of(port, twin, _on_scale_of(port, owner, x)))
+        theirs[twin.name] = _in_layout_of(twin, port, _on_scale_of(twin, owner, x))
+    return ours, [theirs[port.name] for port in second.inputs]
+
+
+def _on_scale_of(port: Port, owner: Port | None, x: Array) -> Array:
+    """Values quantized for `owner` go as real ones to a port that has another scale, or none."""
+    if owner and (port.dtype, port.quantization) != (owner.dtype, owner.quantization):
+        return real_values(x, owner.quantization)
+    return x
+
+
+def _in_layout_of(port: Port, twin: Port, x: Array) -> Array:
+    """Moves the channels of an image that suits the twin, if the port has them elsewhere."""
+    image, twin_image = ((p.shape or ())[1:] for p in (port, twin))
+    if len(image) == 3 and x.shape[-3:] == twin_image != image:
+        for moved in (np.moveaxis(x, -1, -3), np.moveaxis(x, -3, -1)):
+            if moved.shape[-3:] == image:
+                return moved
+    return x
 
 
 def _counterparts(ours: Sequence[Port], theirs: Sequence[Port]) -> dict[str, Port]:

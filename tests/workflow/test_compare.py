@@ -57,6 +57,17 @@ def test_outputs_pair_by_position_and_in_either_layout(tmp_path):
     assert against("z = Flatten<axis=3>(i)").layers[-1].max_error == np.inf
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_image_reaches_each_model_in_its_own_layout(tmp_path, order):
+    x = normal(1, 2, 3, 4)
+    models = (
+        onnx_file(tmp_path / "a.onnx", "y = Abs(x)", {"x": x}),
+        onnx_file(tmp_path / "b.onnx", "y = Abs(x)", {"x": np.moveaxis(x, 1, -1)}),
+    )
+    result = runner.compare(*models[::order], x)
+    assert [layer.max_error for layer in result.layers] == [0, 0]
+
+
 def test_nan_equals_only_nan(tmp_path):
     model, x = chain(tmp_path / "a.onnx", 1), np.where(X > 0, np.nan, X)
     assert runner.compare(model, {"a": np.abs(x)}, x).first_divergent is None
