@@ -35,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> Report:
     model = flags.open_model(args)
     names = read_class_names(args.class_names) if args.class_names else []
+    shape = model.outputs[0].shape if len(model.outputs) == 1 else None
+    if shape and (classes := shape[-1] or 0) > 1:  # known already, so a long job need not run first
+        _check_count(names, classes)
     result = evaluate(
         model,
         args.inputs,
@@ -44,10 +47,14 @@ def execute(args: argparse.Namespace) -> Report:
         emulate=args.emulate,
         cluster=args.cluster,
     )
-    if names and len(names) != result.classes:
-        raise InputError(f"there are {len(names)} class names, but {result.classes} classes")
+    _check_count(names, result.classes)
     data = vars(result) | {"arithmetic": model.arithmetic}
     return Report(data, lambda: _show(result, names, model.arithmetic))
+
+
+def _check_count(names: Sequence[str], classes: int) -> None:
+    if names and len(names) != classes:
+        raise InputError(f"there are {len(names)} class names, but {classes} classes")
 
 
 def _show(result: Evaluation, names: Sequence[str], arithmetic: str) -> None:

@@ -9,7 +9,16 @@ import pytest
 import runner
 from runner.scheduler.progress import listener
 from tests.support import tflite_layers
-from tests.support.commands import LABELS, MODEL, ROOT, SAMPLES, json_of, onnx_file, text_of
+from tests.support.commands import (
+    LABELS,
+    MODEL,
+    ROOT,
+    SAMPLES,
+    json_of,
+    onnx_file,
+    refusal,
+    text_of,
+)
 from tests.support.tflite_engines import run_tflm
 from tests.support.tflite_writer import Writer
 
@@ -79,6 +88,21 @@ def test_an_output_may_be_one_probability_or_the_class(tmp_path):
         runner.evaluate(model, x, [0, 1, 0])
 
 
+def test_class_names_head_the_rows(tmp_path):
+    words = ("eval", MODEL, SAMPLES, "--labels", LABELS, "--class-names", tmp_path / "names.txt")
+    words[-1].write_text("\n".join("abcdefghij"))
+    assert "\n9 j " in text_of(*words)
+    words[-1].write_text("\n".join("abcdefghijk"))
+    assert "11 class names, but 10" in refusal(*words)
+
+
+def test_the_emulator_gives_the_counts_of_the_host(identity):
+    device = runner.load(identity, target="cortex-m4")
+    assert runner.evaluate(device, SCORES, [0, 1, 1, 2], emulate=True).mistakes == ((1, 0, 1),)
+    with pytest.raises(runner.OptionError, match="give a target"):
+        runner.evaluate(identity, SCORES, [0, 1, 1, 2], emulate=True)
+
+
 def test_many_classes_show_the_commonest_mistakes(tmp_path):
     x = np.eye(50, dtype=np.float32)[[7, 7, 3]]
     model = onnx_file(tmp_path / "m.onnx", "y = Identity(x)", {"x": x[:1]})
@@ -90,7 +114,8 @@ def test_many_classes_show_the_commonest_mistakes(tmp_path):
     ]
 
 
-def test_each_sample_starts_from_fresh_state(tmp_path):
+@pytest.mark.parametrize("target", ["host", pytest.param("cortex-m4", marks=pytest.mark.slow)])
+def test_each_sample_starts_from_fresh_state(tmp_path, target):
     w = Writer.seeded()
     sequence = tflite_layers.lstm(w, w.input((1, 2, 3), np.int8), 4)
     y = tflite_layers.reshape(w, sequence, (1, 8))
@@ -98,7 +123,8 @@ def test_each_sample_starts_from_fresh_state(tmp_path):
     fresh = [next(run_tflm(w, [feeds]))[y.name].argmax() for feeds in calls]
     assert fresh != [tensors[y.name].argmax() for tensors in run_tflm(w, calls)]
     samples = np.stack([x for feeds in calls for x in feeds.values()])
-    assert runner.evaluate(w.save(tmp_path), samples, fresh).accuracy == 1
+    model = runner.load(w.save(tmp_path), target=target)
+    assert runner.evaluate(model, samples, fresh, emulate=target != "host").accuracy == 1
 
 
 def big_data_set(folder, samples):
