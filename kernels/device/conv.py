@@ -15,6 +15,7 @@ from runner.kernels.device.patches import (
     Patches,
     convolve_in_place,
     convolve_patches,
+    convolve_rows,
     move_plainly,
     spread_bytes,
 )
@@ -196,9 +197,14 @@ def conv_patches(layer: Layer[Conv]) -> Launch:
     product = _product(layer, operands, group, tile, is_direct or _spreads(layer, group))
 
     depth, blocks = operands.weights[0].size, -(-shape[3] // tile.block)
-    per_tile = blocks * (product.groups * tile.instructions(group) + 20)
-    per_pixel = per_tile / tile.pixels + 7 * shape[3] + (2 if group == 1 else 1.3) * depth + 20
-    cost = Cost(per_pixel * shape[2], 60 + -shape[2] % tile.pixels * per_tile / tile.pixels)
+
+    def per_tile(pixels: int) -> float:
+        product_turn = tile._replace(pixels=pixels).instructions(group)
+        spilling = 1.3 if group == PAIRS and tile.block > 4 else 1
+        per_pixel = 7 * shape[3] + (2 if group == 1 else 1.3) * depth + 20
+        return blocks * (product.groups * product_turn * spilling + 20) + pixels * per_pixel
+
+    cost = Cost(per_tile(tile.pixels) * shape[2] / tile.pixels, 60, tile.pixels / shape[2])
     leads = window_leads(layer, staged=not is_direct)
     arguments: tuple[Any, ...]
     if is_direct:
@@ -207,5 +213,9 @@ def conv_patches(layer: Layer[Conv]) -> Launch:
         patches = _patches(layer, operands, product, tile.pixels)
         function = convolve_patches
         arguments = (image_of(layer, layer.input), window_of(layer.op), shape[:3], patches)
+        whole, rest = divmod(shape[2], tile.pixels)
+        if layer.by_rows and rest:
+            function, cost = convolve_rows, Cost(whole * per_tile(tile.pixels) + per_tile(rest), 60)
+            arguments = (*arguments[:-1], (patches, patches._replace(pixels=rest)))
     arguments += (multiply_patches, product)
     return Launch(function, arguments, rows, bands, leads=leads, cost=cost)

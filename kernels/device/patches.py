@@ -98,6 +98,14 @@ def _gather(patches: Patches, slot: int, x: Image, window: Window, shape: Any, p
 
 
 @kernel
+def _gather_tile(
+    patches: Patches, x: Image, window: Window, shape: Any, pixel: int, used: int
+) -> None:
+    for slot in span(0, used):
+        _gather(patches, slot, x, window, shape, pixel + slot)
+
+
+@kernel
 def convolve_patches(
     x: Image,
     window: Window,
@@ -113,9 +121,31 @@ def convolve_patches(
     for turn in span(0, np.uint32((last - first) * width + tile - 1) // np.uint32(tile)):
         pixel = first * width + turn * tile
         used = tile if width % tile == 0 else min(np.int32(tile), np.int32(last * width - pixel))
-        for slot in span(0, used):
-            _gather(patches, slot, x, window, shape, pixel + slot)
+        _gather_tile(patches, x, window, shape, pixel, used)
         multiply(product, patches.data, (pixel, used, tile))
+
+
+@kernel
+def convolve_rows(
+    x: Image,
+    window: Window,
+    shape: tuple[int, int, int],
+    tiles: tuple[Patches, Patches],
+    multiply: Function,
+    product: Any,
+    first: int,
+    last: int,
+) -> None:
+    """For a cascade's short calls: each row ends in a narrower tile, so none is partly empty."""
+    width, (wide, narrow) = shape[2], tiles
+    for row in span(first, last):
+        for turn in span(0, width // wide.pixels):
+            pixel = row * width + turn * wide.pixels
+            _gather_tile(wide, x, window, shape, pixel, wide.pixels)
+            multiply(product, wide.data, (pixel, wide.pixels, wide.pixels))
+        pixel = (row + 1) * width - narrow.pixels
+        _gather_tile(narrow, x, window, shape, pixel, narrow.pixels)
+        multiply(product, narrow.data, (pixel, narrow.pixels, narrow.pixels))
 
 
 @kernel
