@@ -1,10 +1,15 @@
 """Turns a function that writes some ops into tests against both engines, for each type."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 from tests.support.tflite_engines import assert_matches_engine
 from tests.support.tflite_writer import Writer
+
+# Each decorated case as a function of a Writer, by name. The fuzzer starts from these.
+WRITERS = {}
 
 
 def matches_engines(*, tflm="", litert="", names=(None,), quick=()):
@@ -25,10 +30,16 @@ def matches_engines(*, tflm="", litert="", names=(None,), quick=()):
     ]
 
     def decorate(write):
+        def write_case(w, dtype, name):
+            write(w, np.dtype(dtype), *filter(None, [name]))
+
+        for _, dtype, name in (case.values for case in cases):
+            label = "-".join(filter(None, (write.__name__, name, dtype)))
+            WRITERS[label] = partial(write_case, dtype=dtype, name=name)
+
         @pytest.mark.parametrize(("arithmetic", "dtype", "name"), cases)
         def test(arithmetic, dtype, name, tmp_path):
-            w = Writer.seeded()
-            write(w, np.dtype(dtype), *filter(None, [name]))
+            write_case(w := Writer.seeded(), dtype, name)
             assert_matches_engine(w, tmp_path, arithmetic)
 
         return test

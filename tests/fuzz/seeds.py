@@ -1,0 +1,159 @@
+"""The sound files that the fuzzer starts from, mostly borrowed from the readers' own tests."""
+
+import importlib
+import io
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import flatbuffers
+import numpy as np
+import onnx
+from ai_edge_litert import schema_py_generated as tflite_schema
+from google.protobuf.message import Message
+
+from runner.proto import mace_pb2, paddle_pb2
+from tests.fuzz.mace_seeds import small_nets
+from tests.readers.onnx import test_node_suite as node_suite
+from tests.support import paddle_programs, tflite_op_tests
+from tests.support.tflite_graphs import random_graph
+from tests.support.tflite_writer import Writer
+
+TESTS = Path(__file__).parents[1]
+EXAMPLES = TESTS.parent / "examples"
+
+
+@dataclass
+class Npy:
+    header: dict
+    data: np.ndarray
+
+    @classmethod
+    def of(cls, array):
+        header = {"descr": array.dtype.str, "fortran_order": False, "shape": list(array.shape)}
+        return cls(header, array.copy())
+
+
+@dataclass
+class Seed:
+    """Files by name, each a tree that `encode` takes. The first is the model, the last its inputs."""
+
+    name: str
+    files: dict
+    targets: tuple = ()  # the files to damage, if not all
+
+
+def encode(name, tree):
+    stream = io.BytesIO()
+    if isinstance(tree, Message):
+        return tree.SerializePartialToString()
+    if isinstance(tree, tflite_schema.ModelT):
+        return _pack_tflite(tree)
+    if name.endswith(".json"):
+        return json.dumps(tree).encode()
+    if name.endswith(".npy"):
+        header = tree.header | {"shape": tuple(tree.header["shape"])}
+        np.lib.format.write_array_header_1_0(stream, header)
+        stream.write(tree.data.tobytes())
+    elif name.endswith(".npz"):
+        with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+            for key, x in tree.items():
+                member = x if isinstance(x, Npy) else Npy.of(x)
+                archive.writestr(zipfile.ZipInfo(f"{key}.npy"), encode(".npy", member))
+    else:
+        stream.write(b"".join(x.tobytes() for x in tree) if isinstance(tree, list) else tree)
+    return stream.getvalue()
+
+
+def _pack_tflite(model):
+    for buffer in model.buffers:
+        if buffer.data is not None:
+            buffer.data = np.frombuffer(buffer.data.tobytes(), np.uint8)
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def _tflite_seed(name, w):
+    """Buffers of int32 are seen as such: they hold the shapes, paddings and axes."""
+    model = tflite_schema.ModelT.InitFromPackedBuf(bytearray(w.to_bytes()))
+    for tensor in model.subgraphs[0].tensors:
+        buffer = model.buffers[tensor.buffer]
+        if tensor.type == tflite_schema.TensorType.INT32 and buffer.data is not None:
+            buffer.data = np.frombuffer(buffer.data.tobytes(), np.int32).copy()
+    return Seed(name, {"model.tflite": model, "inputs.npz": w.feeds()})
+
+
+def tflite_seeds(quick):
+    yield from (_tflite_seed(f"graph{n}", random_graph(n, 2, largest=5)) for n in range(2))
+    if quick:
+        return
+    for file in sorted((TESTS / "readers" / "tflite").glob("test_*.py")):
+        importlib.import_module(f"tests.readers.tflite.{file.stem}")
+    for name, write in sorted(tflite_op_tests.WRITERS.items()):
+        write(w := Writer.seeded())
+        yield _tflite_seed(name, w)
+
+
+def _onnx_seed(name, model, feeds):
+    """Inputs after the first become constants, as they are in real models."""
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    del model.graph.input[1:]
+    for key, x in list(feeds.items())[1:]:
+        code = onnx.helper.np_dtype_to_tensor_dtype(x.dtype)
+        model.graph.initializer.append(onnx.helper.make_tensor(key, code, x.shape, x))
+    return Seed(name, {"model.onnx": model, "inputs.npz": dict(list(feeds.items())[:1])})
+
+
+def onnx_seeds(quick):
+    for name in node_suite.QUICK if quick else node_suite.cases():
+        case = node_suite.cases()[name]
+        arrays = [node_suite.as_array(x).copy() for x in case.data_sets[0][0]]
+        if all(x.size <= 2000 and x.dtype.kind != "V" for x in arrays):
+            feeds = dict(zip((x.name for x in case.model.graph.input), arrays, strict=True))
+            yield Seed(f"{name}-fed", {"model.onnx": case.model, "inputs.npz": feeds})
+            yield _onnx_seed(name, case.model, feeds)
+
+
+def paddle_seeds(quick):
+    parsers = {".pdmodel": paddle_pb2.Program.FromString, ".json": json.loads}
+    names = ["paddle2/padded_tags", "paddle3/products"]
+    for name in names if quick else paddle_programs.recorded_cases():
+        archive, case = name.split("/")
+        folder = zipfile.Path(paddle_programs.RECORDINGS / f"{archive}.zip", f"{case}/")
+        files = {
+            x.name: parsers.get(x.suffix, bytes)(x.read_bytes())
+            for x in sorted(folder.iterdir(), key=lambda x: (x.suffix not in parsers, x.name))
+            if x.stem == "model"
+        }
+        feeds = dict(np.load(io.BytesIO((folder / "inputs.npz").read_bytes())))
+        yield Seed(name.replace("/", "-"), files | {"inputs.npz": feeds})
+
+
+def _stored_mace(path):
+    net = mace_pb2.NetDef.FromString(path.read_bytes())
+    return {"model.pb": net, "model.data": path.with_suffix(".data").read_bytes()}
+
+
+def mace_seeds(quick):
+    converted = [] if quick else sorted((TESTS / "convert" / "version_1").glob("*.pb"))
+    for path in [EXAMPLES / "model.pb", *converted]:
+        yield Seed(path.stem, _stored_mace(path) | {"inputs.npz": {}})
+    for name, net, constants, feeds in [] if quick else small_nets():
+        yield Seed(name, {"model.pb": net, "model.data": constants, "inputs.npz": feeds})
+
+
+def array_seeds(quick):
+    model, image = _stored_mace(EXAMPLES / "model.pb"), Npy.of(np.load(EXAMPLES / "input.npy"))
+    for file, tree in {"input.npy": image, "input.npz": {"image": image}}.items():
+        yield Seed(file, model | {file: tree}, targets=(file,))
+
+
+FORMATS = {
+    "mace": mace_seeds,
+    "tflite": tflite_seeds,
+    "onnx": onnx_seeds,
+    "paddle": paddle_seeds,
+    "arrays": array_seeds,
+}
