@@ -13,7 +13,8 @@ import onnx
 from ai_edge_litert import schema_py_generated as tflite_schema
 from google.protobuf.message import Message
 
-from runner.proto import mace_pb2, paddle_pb2
+from runner.frontend.readers.mace.container import open_file
+from runner.proto import paddle_pb2
 from tests.fuzz.mace_seeds import small_nets
 from tests.readers.onnx import test_node_suite as node_suite
 from tests.support import paddle_programs, tflite_op_tests
@@ -132,8 +133,7 @@ def paddle_seeds(quick):
 
 
 def _stored_mace(path):
-    net = mace_pb2.NetDef.FromString(path.read_bytes())
-    return {"model.pb": net, "model.data": path.with_suffix(".data").read_bytes()}
+    return {"model.pb": open_file(path).model, "model.data": path.with_suffix(".data").read_bytes()}
 
 
 def mace_seeds(quick):

@@ -17,6 +17,8 @@ import runner
 from runner.array_files import read_feeds
 from runner.feeds import fit, named_arrays
 from runner.options import Options
+from runner.planner.checker.failures import PlanError
+from runner.scheduler.native.workers import CompilerError
 from tests.support.graphs import run_plan
 
 SECONDS = 60  # generous: a mutant may need kernels compiled, on a busy machine
@@ -80,7 +82,8 @@ def _outcome(request):
     try:
         return _run(*request)
     except runner.RunnerError as error:
-        return traceback.format_exc() if isinstance(error.__cause__, MemoryError) else "refused"
+        is_our_fault = isinstance(error.__cause__, MemoryError | CompilerError | PlanError)
+        return traceback.format_exc() if is_our_fault else "refused"
     except Exception:
         return traceback.format_exc()
 
