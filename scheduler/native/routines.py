@@ -5,6 +5,7 @@ the words hold what is left: addresses, and any Varying integers. So layers of t
 this model or another, share a routine.
 """
 
+import importlib
 import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -46,7 +47,7 @@ def _specialised(leaf: Any) -> Any:
 
 @memoized
 def _imports(module: str) -> tuple[str, frozenset[str]]:
-    source = Path(str(sys.modules[module].__file__)).read_text("utf-8")
+    source = Path(str(importlib.import_module(module).__file__)).read_text("utf-8")
     names = set()
     for package, imported in re.findall(r"(?m)^from (runner\.\S+) import (.*)", source):
         names |= {package, *(f"{package}.{name}" for name in imported.split(", "))}
