@@ -1,5 +1,6 @@
 """Sums, products and means of quantized tensors. `real` bounds a result in real numbers."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,6 +38,17 @@ def subtract(
 ) -> Tensor:
     first, second, scale = _addends(a, b)
     return output.store(build, rescale(first - second, scale / output.scale), real)
+
+
+def shifted_to_output(a: Tensor, b: Tensor, output: Encoding) -> list[Term] | None:
+    """Both operands in the output's steps, if all scales are powers of two and one operand has
+    the output's already. The other is rounded by itself, unlike in `add`."""
+    exponents = [math.log2(scale) for scale in (scale_of(a), scale_of(b), output.scale)]
+    shifts = [round(exponents[-1]) - round(exponent) for exponent in exponents[:-1]]
+    are_powers = all(abs(exponent - round(exponent)) < 1e-3 for exponent in exponents)
+    if not are_powers or min(shifts) != 0 or max(shifts) > 31:
+        return None
+    return [gemmlowp.shift_down(centered(x), n) for x, n in zip((a, b), shifts, strict=True)]
 
 
 def store_sum(build: Builder, steps: Term, addend: Tensor, output: Encoding) -> Tensor:

@@ -52,11 +52,14 @@ class Operator:
     outputs: tuple[Tensor, ...]
     record: Any
 
+    def has_options(self, kind: type) -> bool:
+        name = _OPTIONS_NAMES.get(self.record.BuiltinOptionsType())
+        return bool(self.record.BuiltinOptions()) and name == kind.__name__
+
     def options(self, kind: type) -> Any:
         """The builtin options, through one of the `tflite` package's classes."""
         options, table = kind(), self.record.BuiltinOptions()
-        present = table and _OPTIONS_NAMES.get(self.record.BuiltinOptionsType()) == kind.__name__
-        options.Init(*((table.Bytes, table.Pos) if present else _EMPTY_TABLE))
+        options.Init(*((table.Bytes, table.Pos) if self.has_options(kind) else _EMPTY_TABLE))
         return options
 
     @property

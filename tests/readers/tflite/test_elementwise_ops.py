@@ -26,6 +26,15 @@ def test_arithmetic_broadcasts(w, dtype, name):
 @matches_engines(tflm="int32", litert="int32 int64", names=["ADD", "MUL"])
 def test_integer_arithmetic(w, dtype, name):
     layers.binary(w, name, w.input((3, 5), dtype), w.input((5,), dtype))
+    layers.binary(w, name, w.input((3, 5), dtype), w.input((3, 5), dtype), layers.RELU6)
+
+
+@matches_engines(tflm="int16", litert="int16", names=["ADD", "SUB"])
+def test_sums_on_power_of_two_scales(w, dtype, name):
+    fine, coarse = (w.input(MANY, dtype, (scale, 0)) for scale in (2**-14, 2**-12 * 1.0005))
+    for table in (None, *(options(name.title(), potScaleInt16=flag) for flag in (False, True))):
+        for operands in ([fine, coarse], [coarse, fine]):
+            w.op(name, operands, table, quantization=(2**-12, 0))
 
 
 @matches_engines(tflm="int8 float32", litert="int8 uint8 float32")

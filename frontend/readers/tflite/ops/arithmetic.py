@@ -4,6 +4,7 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
 import tflite
 
 from runner.frontend.compose import division
@@ -32,20 +33,34 @@ def _activated(layer: Layer, result: Term, options: Any) -> Tensor:
     return layer.build.elementwise(clip(result, *fused_activation(options)))
 
 
+def _shifted_operands(layer: Layer, kind: type, a: Tensor, b: Tensor) -> list[Term] | None:
+    """LiteRT only shifts int16 operands whose scales are powers of two, if the file lets it."""
+    is_allowed = layer.operator.has_options(kind) and layer.options(kind).PotScaleInt16()
+    if layer.is_litert and is_allowed and a.dtype == b.dtype == np.int16:
+        return arithmetic.shifted_to_output(a, b, layer.encoding)
+    return None
+
+
 @reads("ADD", NUMBERS)
 def add(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
     options = layer.options(tflite.AddOptions)
-    if _is_quantized(a):
-        return arithmetic.add(layer.build, a, b, layer.encoding, fused_activation(options))
-    return _activated(layer, term(a) + b, options)
+    if a.dtype == np.int32 and not layer.is_litert:  # TFLite Micro ignores the activation
+        return layer.build.elementwise(term(a) + b)
+    if not _is_quantized(a):
+        return _activated(layer, term(a) + b, options)
+    if shifted := _shifted_operands(layer, tflite.AddOptions, a, b):
+        return layer.encoding.store(layer.build, shifted[0] + shifted[1], fused_activation(options))
+    return arithmetic.add(layer.build, a, b, layer.encoding, fused_activation(options))
 
 
 @reads("SUB", NUMBERS)
 def subtract(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
     options = layer.options(tflite.SubOptions)
-    if _is_quantized(a):
-        return arithmetic.subtract(layer.build, a, b, layer.encoding, fused_activation(options))
-    return _activated(layer, term(a) - b, options)
+    if not _is_quantized(a):
+        return _activated(layer, term(a) - b, options)
+    if shifted := _shifted_operands(layer, tflite.SubOptions, a, b):
+        return layer.encoding.store(layer.build, shifted[0] - shifted[1], fused_activation(options))
+    return arithmetic.subtract(layer.build, a, b, layer.encoding, fused_activation(options))
 
 
 @reads("MUL", NUMBERS)
