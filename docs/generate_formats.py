@@ -18,6 +18,7 @@ _LIMITS = {
     "MAX_RANK": "axes of a tensor",
     "MAX_TENSOR_BYTES": "bytes in a tensor",
     "MAX_ARENA_BYTES": "bytes in the arena",
+    "MAX_FOLDED_BYTES": "bytes of constants computed from other constants",
     "MAX_DECIDING_ELEMENTS": "elements of an input whose values decide a shape, such as offsets",
     "MAX_TABLE_ENTRIES": "entries in a table of positions, such as that of a resize",
 }

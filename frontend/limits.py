@@ -6,6 +6,9 @@ MAX_RANK = 8
 MAX_TENSOR_BYTES = 2**31 - 1
 MAX_ARENA_BYTES = 2**31 - 1
 
+# All the constants that a model computes from other constants, such as dequantized weights.
+MAX_FOLDED_BYTES = 2**31 - 1
+
 # An input whose values decide a shape is compared on every call and planned for per value.
 MAX_DECIDING_ELEMENTS = 4096
 

@@ -52,6 +52,7 @@ def pool(
     y = build.add(Pool(kind, *sweeps), x)
     if kind == "max" or not count_padding:
         return y
+    require(y.shape[1] * y.shape[2] <= limits.MAX_TABLE_ENTRIES, f"cannot average to {y.shape}")
     share = np.outer(_real_share(rows, height, y.shape[1]), _real_share(columns, width, y.shape[2]))
     if np.all(share == 1):
         return y
@@ -73,6 +74,7 @@ def adaptive_pool(build: Builder, kind: PoolKind, x: Tensor, size: Sequence[int]
     if not (odd_rows or odd_columns):
         return pool(build, kind, x, Sweep(rows, rows), Sweep(columns, columns))
     for axis, count in enumerate(size, 1):
+        require(x.shape[axis] <= limits.MAX_TABLE_ENTRIES, f"cannot pool {x.shape} unevenly")
         bounds = np.arange(count + 1)[:, None] * x.shape[axis]
         starts, stops = bounds[:-1] // count, -(-bounds[1:] // count)
         cells = starts + np.arange((stops - starts).max())

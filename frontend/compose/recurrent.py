@@ -15,6 +15,7 @@ from runner.frontend.compose import linear, shapes
 from runner.frontend.compose.activations import Activation, sigmoid, tanh
 from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
+from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import Term, clip, select, term
@@ -37,13 +38,15 @@ def unroll(
 
     Past its length (one per batch row), a row outputs zeros and keeps its state.
     """
-    steps = list(enumerate(shapes.unstack(build, x, time_axis)))
-    require(steps, "the sequence is empty")
-    if lengths is not None and lengths.is_constant and np.all(lengths.values >= len(steps)):
+    count = x.shape[normalize_axis(time_axis, x.rank)]
+    require(count, "the sequence is empty")
+    if lengths is not None and lengths.is_constant and np.all(lengths.values >= count):
         lengths = None
-    outputs = []
-    for time, step in reversed(steps) if reverse else steps:
-        previous, state = state, cell(step, state)
+    build.require_room(count)
+    outputs: list[Tensor] = []
+    for time in reversed(range(count)) if reverse else range(count):
+        before = len(build.nodes)
+        previous, state = state, cell(shapes.index_axis(build, x, time_axis, time), state)
         output = state[0]
         if lengths is not None:
             live = term(build.reshape(lengths, (-1, 1))) > time
@@ -51,6 +54,8 @@ def unroll(
             pairs = zip(state, previous, strict=True)
             state = [build.elementwise(select(live, new, old)) for new, old in pairs]
         outputs.append(output)
+        if len(outputs) == 2:  # the first step, on a constant state, may be shorter
+            build.require_room((len(build.nodes) - before) * (count - 2))
     return shapes.stack(build, outputs[::-1] if reverse else outputs, time_axis), state
 
 

@@ -16,7 +16,7 @@ from runner.frontend import limits
 from runner.frontend.errors import InputError, ModelError, UnsupportedError, require
 from runner.frontend.graph.graph import Evaluate, Graph, Node, SourceLayer, State
 from runner.frontend.graph.op import Op
-from runner.frontend.graph.ops.moves import Reshape
+from runner.frontend.graph.ops.moves import Reshape, Slice, Transpose
 from runner.frontend.graph.tensor import Array, Quantization, Tensor, constant
 from runner.frontend.graph.terms import Term, flatten
 
@@ -45,6 +45,7 @@ class Builder:
         # The inputs whose values were asked for. They become part of the signature.
         self.deciding_inputs: set[str] = set()
         self._feeds = feeds or {}
+        self._folded_bytes = 0
 
     @contextmanager
     def layer(self, name: str, op: str) -> Iterator[None]:
@@ -73,11 +74,24 @@ class Builder:
             output = replace(output, quantization=quantization)
         if not check_limits(output).size:
             return constant(np.empty(output.shape, output.dtype), None, output.quantization)
-        if all(x.is_constant for x in inputs):
-            folded = op.fold(*(x.values for x in inputs))
-            if folded is not None:
-                return constant(folded, output.dtype, output.quantization)
+        if all(x.is_constant for x in inputs) and (folded := self._folded(op, inputs, output)):
+            return folded
         return self._append(op, inputs, (output,))[0]
+
+    def _folded(self, op: Op, inputs: Sequence[Tensor], output: Tensor) -> Tensor | None:
+        """A few bytes of file can ask for many large constants, so all but views are counted."""
+        is_dense = inputs[0].values.flags.c_contiguous
+        if not (isinstance(op, Slice | Transpose) or (isinstance(op, Reshape) and is_dense)):
+            self._folded_bytes += output.nbytes
+        fits = self._folded_bytes <= limits.MAX_FOLDED_BYTES
+        require(fits, "the constants that the model computes are over 2 GiB")
+        values = op.fold(*(x.values for x in inputs))
+        return None if values is None else constant(values, output.dtype, output.quantization)
+
+    def require_room(self, count: int) -> None:
+        """Refuses a graph that cannot take this many more ops, before time goes into them."""
+        fits = len(self.nodes) + count <= limits.MAX_OPS
+        require(fits, f"the graph has over {limits.MAX_OPS:,} ops")
 
     def add_many(self, op: Op, *inputs: Tensor) -> tuple[Tensor, ...]:
         """Adds an op with several outputs."""
@@ -88,7 +102,7 @@ class Builder:
     def _append(
         self, op: Op, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]
     ) -> tuple[Tensor, ...]:
-        require(len(self.nodes) < limits.MAX_OPS, f"the graph has over {limits.MAX_OPS:,} ops")
+        self.require_room(1)
         self.nodes.append(Node(op, inputs, outputs, self.layers))
         return outputs
 

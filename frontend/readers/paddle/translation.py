@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from runner.frontend import limits
 from runner.frontend.errors import InputError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Tensor
@@ -38,7 +39,13 @@ def translate(
 
 
 def _fed_offsets(build: Builder, name: str) -> Ints:
-    offsets, rows = build.integers(build.inputs[f"{name}.lod"]), build.inputs[name].shape[0]
+    fed, most = build.inputs[f"{name}.lod"], limits.MAX_DECIDING_ELEMENTS
+    if fed.size > most:
+        raise InputError(
+            f"'{name}.lod' has {fed.size:,} offsets, over the limit of {most:,}: "
+            "give the sequences in smaller batches"
+        )
+    offsets, rows = build.integers(fed), build.inputs[name].shape[0]
     if not rows:
         raise InputError(f"input {name!r} is empty")
     if offsets[:1] != (0,) or offsets[-1] != rows or list(offsets) != sorted(offsets):
