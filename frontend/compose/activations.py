@@ -64,3 +64,9 @@ def softsign(x: Operand) -> Term:
 
 def mish(x: Operand) -> Term:
     return tanh(softplus(x)) * x
+
+
+def sign(x: Operand) -> Term:
+    """NaN gives 0."""
+    x = term(x)
+    return (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)

@@ -4,7 +4,8 @@ Indices may count from the end. One that is off its own axis fails the run.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -108,3 +109,52 @@ def cumulative_sum(
         shift = [(1, -1) if other == axis else (0, 0) for other in range(x.rank)]
         x = shapes.pad(build, x, shift, fill=0)
     return shapes.index_axis(build, build.add(RunningSum(axis), x), axis, order)
+
+
+def slice_by_size(build: Builder, x: Tensor, starts: Sequence[int], sizes: Sequence[int]) -> Tensor:
+    """Of the leading axes. A size of -1 reaches to the end."""
+    require(len(starts) == len(sizes) <= x.rank, f"the slice does not match the rank of {x.shape}")
+    keys = []
+    for start, count, extent in zip(starts, sizes, x.shape, strict=False):
+        stop = extent if count == -1 else start + count
+        require(0 <= start <= stop <= extent, f"the slice reaches outside {x.shape}")
+        keys.append(slice(start, stop))
+    return shapes.index(build, x, keys)
+
+
+class SliceMasks(NamedTuple):
+    """Each has one bit for each key of a strided slice."""
+
+    open_start: int
+    open_stop: int
+    shrink: int
+    ellipsis: int
+    new_axis: int
+
+
+def strided_slice(
+    build: Builder,
+    x: Tensor,
+    starts: Sequence[int],
+    stops: Sequence[int],
+    steps: Sequence[int],
+    masks: SliceMasks,
+) -> Tensor:
+    """NumPy's basic indexing, as TensorFlow writes it down."""
+    require(len(starts) == len(stops) == len(steps), "begin, end and strides differ in length")
+    new_axes = masks.new_axis & ~masks.ellipsis & (2 ** len(starts) - 1)
+    rank = x.rank + new_axes.bit_count()
+    keys: list[slice | int] = []
+    for position, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+        bit = 1 << position
+        if masks.ellipsis & bit:
+            keys += [slice(None)] * (rank - len(starts) + 1)
+        elif new_axes & bit:
+            x = shapes.unsqueeze(build, x, [len(keys)])
+            keys.append(slice(None))
+        elif masks.shrink & bit:
+            keys.append(0 if masks.open_start & bit else start)
+        else:
+            first = None if masks.open_start & bit else start
+            keys.append(slice(first, None if masks.open_stop & bit else stop, step))
+    return shapes.index(build, x, keys)

@@ -1,11 +1,13 @@
 """Rearranging tensors. Axes may be negative, as files write them."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Literal
 
 import numpy as np
 
+from runner.frontend import limits
 from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
@@ -28,6 +30,18 @@ def move_axis(build: Builder, x: Tensor, source: int, destination: int) -> Tenso
     order = list(range(x.rank))
     order.insert(normalize_axis(destination, x.rank), order.pop(normalize_axis(source, x.rank)))
     return transpose(build, x, order)
+
+
+def reshape_keeping(build: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:
+    """An extent of 0 stands for the one that x has there."""
+    require(0 not in shape[x.rank :], f"cannot reshape {x.shape} to {tuple(shape)}")
+    return build.reshape(x, [extent or x.shape[axis] for axis, extent in enumerate(shape)])
+
+
+def to_matrix(build: Builder, x: Tensor, axis: int) -> Tensor:
+    """The axes before `axis` become the rows."""
+    require(abs(axis) <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
+    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 def squeeze(build: Builder, x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
@@ -65,8 +79,17 @@ def index_axis(build: Builder, x: Tensor, axis: int, key: slice | int) -> Tensor
     return index(build, x, [*[slice(None)] * normalize_axis(axis, x.rank), key])
 
 
+def flip(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    flipped = {normalize_axis(axis, x.rank) for axis in axes}
+    keys = [slice(None, None, -1 if axis in flipped else 1) for axis in range(x.rank)]
+    return index(build, x, keys)
+
+
 def split(build: Builder, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+    """One size may be -1, and takes the rest."""
     extent = x.shape[normalize_axis(axis, x.rank)]
+    rest = extent - sum(sizes) - 1
+    sizes = [rest if size == -1 else size for size in sizes]
     fits = sum(sizes) == extent and min(sizes, default=0) >= 0
     require(fits, f"cannot split an axis of {extent} into {list(sizes)}")
     bounds = pairwise(accumulate(sizes, initial=0))
@@ -76,11 +99,13 @@ def split(build: Builder, x: Tensor, axis: int, sizes: Sequence[int]) -> list[Te
 def split_evenly(build: Builder, x: Tensor, axis: int, count: int) -> list[Tensor]:
     extent = x.shape[normalize_axis(axis, x.rank)]
     require(0 < count <= max(extent, 1), f"cannot split an axis of {extent} into {count} parts")
+    build.require_room(count)
     return split(build, x, axis, [extent // count] * count)
 
 
 def unstack(build: Builder, x: Tensor, axis: int) -> list[Tensor]:
     extent = x.shape[normalize_axis(axis, x.rank)]
+    build.require_room(extent)
     return [index_axis(build, x, axis, position) for position in range(extent)]
 
 
@@ -104,9 +129,11 @@ def broadcast(build: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:
 
 def tile(build: Builder, x: Tensor, repeats: Sequence[int]) -> Tensor:
     require(len(repeats) == x.rank, f"{len(repeats)} repeats do not fit the shape {x.shape}")
-    for axis, count in enumerate(repeats):
-        if count != 1:
-            extent = x.shape[axis]
+    # Axes of extent 1 repeat in one step, and at any rank.
+    pairs = list(zip(x.shape, repeats, strict=True))
+    x = broadcast(build, x, [count if extent == 1 else extent for extent, count in pairs])
+    for axis, (extent, count) in enumerate(pairs):
+        if 1 not in (extent, count):
             copies = broadcast(
                 build, unsqueeze(build, x, [axis]), resized(x.shape, axis, count, extent)
             )
@@ -135,10 +162,17 @@ def pad(
         return build.add(Pad(added, x.zero_point if fill is None else fill), x)
     for axis, pair in enumerate(added):
         if any(pair):
-            require(x.shape[axis] and max(pair) < 2**24, f"cannot pad {x.shape} by {pair}")
+            fits = x.shape[axis] and x.shape[axis] + sum(pair) <= limits.MAX_TABLE_ENTRIES
+            require(fits, f"cannot pad {x.shape} by {pair}")
             sources = np.pad(np.arange(x.shape[axis], dtype=np.int32), pair, mode)
             x = gather(build, x, constant(sources), axis)
     return x
+
+
+def interleave(build: Builder, x: Tensor, runs: int) -> Tensor:
+    """Takes the last axis as this many runs, and deals from each in turn."""
+    apart = build.reshape(x, (*x.shape[:-1], runs, -1))
+    return build.reshape(move_axis(build, apart, -1, -2), x.shape)
 
 
 def depth_to_space(build: Builder, x: Tensor, rows: int, columns: int) -> Tensor:

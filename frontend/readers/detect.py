@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from runner.frontend import limits
-from runner.frontend.errors import ModelError, RunnerError, UnsupportedError, require
+from runner.frontend.errors import ModelError, OptionError, RunnerError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Tensor
+from runner.frontend.readers.weight_files import require_usable_size
 from runner.frontend.readers.wire import is_delimited, top_level_fields
 from runner.frontend.source import Source
 
@@ -60,6 +60,10 @@ def read_model(path: Path | str, arithmetic: str | None = None) -> Source:
     reader = importlib.import_module(f"runner.frontend.readers.{_READERS[kind]}")
     with blaming(file):
         source: Source = reader.read(file, arithmetic)
+    if arithmetic not in (None, source.arithmetic):
+        raise OptionError(
+            f"{kind} models have only the arithmetic {source.arithmetic!r}, not {arithmetic!r}"
+        )
 
     def translate(build: Builder) -> Mapping[str, Tensor]:
         with blaming(file):
@@ -70,10 +74,8 @@ def read_model(path: Path | str, arithmetic: str | None = None) -> Source:
 
 def identify(file: Path) -> str | None:
     """The name of a file's format, if it is a known one."""
-    size = file.stat().st_size
-    require(file.is_file(), f"{file} is not a regular file")
-    require(size, f"{file} is empty")
-    require(size <= limits.MAX_FILE_BYTES, f"{file} is over the limit of 2 GiB")
+    require(file.is_file() or not file.exists(), f"{file} is not a regular file")
+    require_usable_size(file)
     with file.open("rb") as stream:
         head = stream.read(_HEAD_BYTES)
         for signature, kind in _SIGNATURES.items():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from runner.frontend.errors import OptionError, UnsupportedError, require
+from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Quantization, Tensor, compute_dtype
 from runner.frontend.readers.mace import axes, layers, moves, pointwise  # noqa: F401  they register
@@ -21,8 +21,6 @@ _IS_NCHW: dict[int, bool] = {Layout.NHWC: False, Layout.NCHW: True}
 
 
 def read(path: Path, arithmetic: str | None = None) -> Source:
-    if arithmetic not in (None, "mace"):
-        raise OptionError(f"a MACE model has only the arithmetic 'mace', not {arithmetic!r}")
     return as_source(open_file(path))
 
 

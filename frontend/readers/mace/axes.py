@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runner.frontend.compose import reductions, resize, shapes
+from runner.frontend.compose import reductions, resize
 from runner.frontend.errors import UnsupportedError, require
-from runner.frontend.graph.op import normalize_axis
-from runner.frontend.graph.ops.axes import ArgReduce, Interpolate
+from runner.frontend.graph.ops.axes import Interpolate
 from runner.frontend.graph.ops.quantized_softmax import QuantizedSoftmax
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.mace import quantized
@@ -63,11 +62,12 @@ def arg_max(
     """On ties the engine's argmax takes the last index, and its argmin the first."""
     if top_k > 1 or out_val or (call.framework == Framework.CAFFE and "axis" not in call.arguments):
         raise UnsupportedError("Caffe's top_k, out_val and missing axis are not supported")
-    axis = normalize_axis(call.build.integers(axis_input)[0] if axis_input else axis, x.rank)
+    axis = call.build.integers(axis_input)[0] if axis_input else axis
     last = not argmin if runner_last_on_ties is None else bool(runner_last_on_ties)
     dtype = call.output_dtype() if call.on_stored_values else None
-    y = call.build.add(ArgReduce("min" if argmin else "max", axis, last), x, dtype=dtype)
-    return y if keepdims else shapes.squeeze(call.build, y, [axis])
+    return reductions.arg_reduce(
+        call.build, "min" if argmin else "max", x, axis, bool(keepdims), dtype, last
+    )
 
 
 def _new_sizes(

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from runner.frontend.compose import shapes
-from runner.frontend.errors import UnsupportedError, require
+from runner.frontend.compose import indexing, shapes
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.windows import Clamp
 from runner.frontend.graph.tensor import Tensor, constant
@@ -36,7 +35,7 @@ def reshape(
     is_auto = call.layout == Layout.AUTO and x.rank == 4
     if len(dim) != 4 and call.is_from_nchw(x):
         x = shapes.transpose(build, x, shapes.NHWC_TO_NCHW)
-    y = build.reshape(x, [extent or x.shape[axis] for axis, extent in enumerate(dim)])
+    y = shapes.reshape_keeping(build, x, dim)
     if not is_auto or y.rank != 4 or x.shape[::3] == y.shape[::3]:
         return y
     # The target is written as NHWC, but the elements are taken in NCHW order.
@@ -109,24 +108,14 @@ def strided_slice(
     ellipsis_mask: int = 0,
     new_axis_mask: int = 0,
 ) -> Tensor:
-    if ellipsis_mask or new_axis_mask:
-        raise UnsupportedError("ellipsis_mask and new_axis_mask are not supported")
     starts, stops = call.build.integers(begin), call.build.integers(end)
+    if call.arguments.get("slice"):  # the ends are sizes
+        return indexing.slice_by_size(call.build, x, starts, stops)
     steps = (*(call.build.integers(strides) if strides else ()), *[1] * len(starts))
-
-    def key(axis: int, start: int, stop: int) -> slice | int:
-        if call.arguments.get("slice"):  # the ends are sizes
-            return slice(start, None if stop == -1 else start + stop)
-        if shrink_axis_mask >> axis & 1:
-            return start
-        first, last = (
-            None if begin_mask >> axis & 1 else start,
-            None if end_mask >> axis & 1 else stop,
-        )
-        return slice(first, last, steps[axis])
-
-    bounds = enumerate(zip(starts, stops, strict=True))
-    return shapes.index(call.build, x, [key(axis, *pair) for axis, pair in bounds])
+    masks = indexing.SliceMasks(
+        begin_mask, end_mask, shrink_axis_mask, ellipsis_mask, new_axis_mask
+    )
+    return indexing.strided_slice(call.build, x, starts, stops, steps[: len(starts)], masks)
 
 
 @op("Gather", Quantized.MOVED)
@@ -136,12 +125,7 @@ def gather(call: Call, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
 
 @op("Tile", Quantized.MOVED)
 def tile(call: Call, x: Tensor, repeats: Tensor) -> Tensor:
-    counts = call.build.integers(repeats)
-    require(len(counts) == x.rank, f"{len(counts)} repeats do not fit the shape {x.shape}")
-    # Axes of extent 1 repeat in one step, and at any rank.
-    pairs = list(zip(x.shape, counts, strict=True))
-    spread = shapes.broadcast(call.build, x, [count if n == 1 else n for n, count in pairs])
-    return shapes.tile(call.build, spread, [1 if n == 1 else count for n, count in pairs])
+    return shapes.tile(call.build, x, call.build.integers(repeats))
 
 
 @op("Pad", Quantized.AS_IS)

@@ -144,7 +144,7 @@ def _combine(kind: int, a: Term, b: Term, coeff: Sequence[float]) -> Term:
         case Eltwise.CLIP:
             return clip(a, *coeff)
         case Eltwise.SIGN:
-            return (a > 0).cast(a.dtype) - (a < 0).cast(a.dtype)
+            return activations.sign(a)
         case Eltwise.NONE:
             return a
     return apply(meaning(ELTWISE_FUNCTIONS, kind, "the Eltwise type"), a, b)

@@ -10,6 +10,7 @@ import numpy as np
 from runner.frontend import limits
 from runner.frontend.errors import require
 from runner.frontend.graph.tensor import Array, Quantization, Tensor, constant, is_float
+from runner.frontend.readers import weight_files
 from runner.frontend.readers.mace.schema import decode_arguments, dtype_of
 from runner.proto.mace_pb2 import ConstTensor, NetDef
 
@@ -27,10 +28,7 @@ def needs_blob(nets: Sequence[NetDef]) -> bool:
 
 
 def map_blob(path: Path, nets: Sequence[NetDef]) -> Array:
-    require(path.is_file(), f"the weights are missing: they belong in {path}")
-    require(path.stat().st_size, f"{path} is empty")
-    require(path.stat().st_size <= limits.MAX_FILE_BYTES, f"{path} is over the limit of 2 GiB")
-    blob = np.asarray(np.memmap(path, np.uint8, "r"))
+    blob = weight_files.mapped(path)
     checksum = decode_arguments(nets[0].arg).get("runner_data_crc32")
     matches = checksum is None or checksum == zlib.crc32(blob.data)
     require(matches, f"{path} is damaged, or holds the weights of another model")

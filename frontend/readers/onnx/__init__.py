@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 import onnx.inliner
 
-from runner.frontend.errors import OptionError, UnsupportedError, require
+from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.readers.onnx import ops  # noqa: F401  (fills the registry)
 from runner.frontend.readers.onnx.program import Parser
 from runner.frontend.readers.onnx.registry import DEFINITIONS
@@ -19,8 +19,6 @@ SUPPORTED_OPS = tuple(sorted(DEFINITIONS))
 
 
 def read(path: Path, arithmetic: str | None = None) -> Source:
-    if arithmetic not in (None, "onnx"):
-        raise OptionError(f"an ONNX model runs with arithmetic 'onnx', not {arithmetic!r}")
     model = onnx.load_model_from_string(path.read_bytes())
     require(model.graph.output, "the ONNX graph has no outputs")
     if model.functions:

@@ -10,6 +10,7 @@ from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder, check_limits
 from runner.frontend.graph.tensor import Array, Tensor, compute_dtype, constant
 from runner.frontend.graph.terms import Term, term
+from runner.frontend.readers import weight_files
 from runner.frontend.source import Port
 
 _INTEGERS = (f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
@@ -54,9 +55,7 @@ class TensorLoader:
     model's own folder."""
 
     def __init__(self, model: Path) -> None:
-        self.folder = model.parent
-        # Model hubs link a model and its data into one other folder.
-        self.allowed_folders = (model.parent.resolve(), model.resolve().parent)
+        self.model = model
         self.files: dict[Path, Array] = {}
 
     def load(self, stored: TensorProto) -> Tensor:
@@ -80,10 +79,7 @@ class TensorLoader:
         return np.require(values, requirements="A")
 
     def _mapped(self, location: str) -> Array:
-        path = self.folder / location
+        path = weight_files.named_by(self.model, location)
         if path not in self.files:
-            inside = any(map(path.resolve().is_relative_to, self.allowed_folders))
-            require(inside, f"the weight file {location!r} is outside the model's folder")
-            require(path.is_file(), f"the weight file {location!r} is missing from {self.folder}")
-            self.files[path] = np.asarray(np.memmap(path, np.uint8, "r"))
+            self.files[path] = weight_files.mapped(path)
         return self.files[path]

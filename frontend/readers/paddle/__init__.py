@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from runner.frontend import limits
-from runner.frontend.errors import OptionError, UnsupportedError, require
+from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.readers.paddle import json_program, program_desc
 from runner.frontend.readers.paddle.ops import OPS
 from runner.frontend.readers.paddle.parameters import read_parameters
@@ -16,8 +16,6 @@ SUPPORTED_OPS = tuple(sorted(OPS))
 
 
 def read(path: Path, arithmetic: str | None = None) -> Source:
-    if arithmetic not in (None, "paddle"):
-        raise OptionError(f"a Paddle model has only the arithmetic 'paddle', not {arithmetic!r}")
     content = path.read_bytes()
     program = (program_desc if program_desc.matches(content) else json_program).parse(content)
     require(len(program.operations) <= limits.MAX_OPS, f"the model has over {limits.MAX_OPS:,} ops")

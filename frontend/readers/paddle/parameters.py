@@ -9,11 +9,11 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 from google.protobuf.message import DecodeError
 
 from runner.frontend.errors import ModelError, require
 from runner.frontend.graph.tensor import Array, Shape, Tensor, constant
+from runner.frontend.readers import weight_files
 from runner.frontend.readers.paddle.program import element_type
 from runner.proto import paddle_pb2 as pb
 
@@ -36,10 +36,8 @@ def _find_files(program: Path, names: list[str]) -> dict[Path, list[str]]:
     for combined in (usual, folder / "__params__", folder / "params"):
         if combined.is_file() and combined.name not in names:
             return {combined: names}
-    files = {folder / name: [name] for name in names}
+    files = {weight_files.named_by(program, name): [name] for name in names}
     for file, (name,) in files.items():
-        inside = file.resolve().is_relative_to(folder.resolve())
-        require(inside, f"the file of parameter {name!r} lies outside the model's folder")
         missing = f"neither {usual.name} nor a file for parameter {name!r} is in {folder}"
         require(file.is_file(), f"the weights are missing: {missing}")
     return files
@@ -47,9 +45,8 @@ def _find_files(program: Path, names: list[str]) -> dict[Path, list[str]]:
 
 class _Stream:
     def __init__(self, file: Path) -> None:
-        require(file.stat().st_size, f"{file} is empty")
         self.file = file
-        self.rest: Array = np.asarray(np.memmap(file, np.uint8, "r"))
+        self.rest = weight_files.mapped(file)
 
     def take(self, count: int) -> Array:
         require(count <= self.rest.size, f"{self.file} is cut short")

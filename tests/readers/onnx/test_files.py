@@ -61,7 +61,7 @@ def test_external_data_outside_the_folder_is_refused(location, tmp_path):
 @pytest.mark.parametrize(
     ("entries", "problem"),
     [
-        ({"location": "absent"}, "'absent' is missing"),
+        ({"location": "absent"}, "are missing.*absent"),
         ({"location": "weights", "offset": 4}, "past the end"),
         ({"location": "weights", "offset": -4}, "past the end"),
         ({"location": "weights", "length": 8}, "needs 24 bytes"),

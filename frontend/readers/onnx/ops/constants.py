@@ -1,12 +1,10 @@
 """Ops that a signature decides: constants, shapes, ranges and branches."""
 
-import math
-
 import numpy as np
 
-from runner.frontend.compose import shapes
+from runner.frontend.compose import counting, shapes
 from runner.frontend.errors import require
-from runner.frontend.graph.builder import Builder, check_limits
+from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.readers.onnx.program import Body
 from runner.frontend.readers.onnx.registry import op
@@ -49,10 +47,7 @@ def arange(
     build: Builder, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1
 ) -> Tensor:
     first, stop, step = (scalar(build, x) for x in (start, limit, delta))
-    require(step and math.isfinite((stop - first) / step), f"a step of {step} never reaches {stop}")
-    count = math.ceil((stop - first) / step) if start.is_float else -((first - stop) // step)
-    result = check_limits(Tensor((max(count, 0),), start.dtype))
-    return constant(first + np.arange(result.size) * step, result.dtype)
+    return counting.arange(first, stop, step, start.dtype)
 
 
 @op("If")

@@ -1,16 +1,15 @@
 """Ops that rearrange elements by their shapes alone."""
 
-import math
 from typing import cast
 
 import numpy as np
 
-from runner.frontend.compose import shapes
+from runner.frontend.compose import counting, shapes
 from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.tensor import Tensor, constant
-from runner.frontend.graph.terms import Term, select, term
+from runner.frontend.graph.terms import Term
 from runner.frontend.readers.onnx.registry import Quantized, op
 from runner.frontend.readers.onnx.tensors import scalar
 
@@ -47,16 +46,12 @@ def dropout(
 @op("Reshape", quantized=MOVES)
 def reshape(build: Builder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     extents = build.integers(shape)
-    if allowzero:
-        return build.reshape(x, extents)
-    require(0 not in extents[x.rank :], f"cannot reshape {x.shape} to {extents}")
-    return build.reshape(x, [extent or x.shape[axis] for axis, extent in enumerate(extents)])
+    return build.reshape(x, extents) if allowzero else shapes.reshape_keeping(build, x, extents)
 
 
 @op("Flatten", quantized=MOVES)
 def flatten(build: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
-    require(abs(axis) <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
-    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+    return shapes.to_matrix(build, x, axis)
 
 
 @op("Squeeze", quantized=MOVES)
@@ -165,17 +160,7 @@ def pad(
 
 @op("Trilu")
 def triangle(build: Builder, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Term:
-    require(x.rank >= 2, f"{x.shape} holds no matrices")
-    rows, columns = (np.arange(extent) for extent in x.shape[-2:])
-    offsets = term(columns) - rows[:, None]
-    diagonal = build.reshape(k, ()) if k else 0
-    return select(offsets >= diagonal if upper else offsets <= diagonal, x, 0)
-
-
-def _swap_channel_order(build: Builder, x: Tensor, outer: int) -> Tensor:
-    """NHWC channels, from `outer` runs of the rest to the rest's runs of `outer`."""
-    runs = build.reshape(x, (*x.shape[:3], outer, -1))
-    return build.reshape(shapes.move_axis(build, runs, 3, 4), x.shape)
+    return counting.triangle(x, build.reshape(k, ()) if k else 0, bool(upper))
 
 
 @op("DepthToSpace", quantized=MOVES)
@@ -183,7 +168,7 @@ def depth_to_space(build: Builder, x: Tensor, *, blocksize: int, mode: str = "DC
     require(mode in ("DCR", "CRD") and blocksize > 0, f"invalid blocks: {blocksize}, {mode!r}")
     x = shapes.transpose(build, x, shapes.NCHW_TO_NHWC)
     if mode == "CRD":
-        x = _swap_channel_order(build, x, x.shape[3] // blocksize**2)
+        x = shapes.interleave(build, x, x.shape[3] // blocksize**2)
     y = shapes.depth_to_space(build, x, blocksize, blocksize)
     return shapes.transpose(build, y, shapes.NHWC_TO_NCHW)
 
@@ -194,5 +179,5 @@ def space_to_depth(build: Builder, x: Tensor, *, blocksize: int, mode: str = "DC
     x = shapes.transpose(build, x, shapes.NCHW_TO_NHWC)
     y = shapes.space_to_depth(build, x, blocksize, blocksize)
     if mode == "CRD":
-        y = _swap_channel_order(build, y, blocksize**2)
+        y = shapes.interleave(build, y, blocksize**2)
     return shapes.transpose(build, y, shapes.NHWC_TO_NCHW)

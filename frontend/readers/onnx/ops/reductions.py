@@ -9,7 +9,7 @@ import numpy as np
 from runner.frontend.compose import reductions, shapes
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
-from runner.frontend.graph.ops.axes import ArgReduce, ReduceKind
+from runner.frontend.graph.ops.axes import ReduceKind
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import Operand, Term, apply, clip, term
 from runner.frontend.readers.onnx.ops.moves import flatten
@@ -75,9 +75,9 @@ def _arg_reduce(
     axis: int = 0,
     keepdims: int = 1,
     select_last_index: int = 0,
-) -> Term:
-    y = build.add(ArgReduce(kind, normalize_axis(axis, x.rank), bool(select_last_index)), x)
-    return term(y if keepdims else shapes.squeeze(build, y, [axis])).cast(np.int64)
+) -> Tensor:
+    last = bool(select_last_index)
+    return reductions.arg_reduce(build, kind, x, axis, bool(keepdims), np.int64, last)
 
 
 def softmax(log: bool, build: Builder, x: Tensor, *, axis: int = -1) -> Tensor:

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from runner.frontend import limits
-from runner.frontend.compose import shapes
-from runner.frontend.errors import require
+from runner.frontend.compose import counting, shapes
 from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.tensor import Array, Tensor, constant
-from runner.frontend.graph.terms import apply, select, term
+from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.graph.terms import term
 from runner.frontend.readers.paddle.registry import Floats, Ints, Number, op
 
 FLOAT32 = np.dtype(np.float32)
@@ -19,11 +17,6 @@ def number(build: Builder, value: Number, dtype: np.dtype) -> Tensor:
         value = constant(value)
     value = build.reshape(value, ())
     return value if value.dtype == dtype else build.elementwise(term(value), dtype)
-
-
-def _counting(count: float) -> Array:
-    require(0 <= count <= limits.MAX_TABLE_ENTRIES, f"cannot make a range of {count} values")
-    return np.arange(int(count))
 
 
 @op("fill_constant", json="full full_with_tensor")
@@ -98,38 +91,31 @@ def size(build: Builder, x: Tensor) -> Tensor:
 def arange(
     build: Builder, start: Tensor, end: float, step: float, dtype: np.dtype | None = None
 ) -> Tensor:
-    require(step, "the step is 0")
-    first = build.value(start).item()
-    return constant(first + _counting(-((first - end) // step)) * step, dtype or start.dtype)
+    return counting.arange(build.value(start).item(), end, step, dtype or start.dtype)
 
 
 @op("linspace")
 def linspace(
     build: Builder, start: float, stop: float, num: int, dtype: np.dtype = FLOAT32
 ) -> Tensor:
-    return constant(np.linspace(start, stop, len(_counting(num))).astype(dtype))
+    return constant(np.linspace(start, stop, len(counting.positions(num))).astype(dtype))
 
 
 @op("one_hot_v2", json="one_hot")
 def one_hot(build: Builder, x: Tensor, depth: int) -> Tensor:
-    classes = _counting(depth).astype(x.dtype)
-    return build.elementwise(apply("equal", shapes.unsqueeze(build, x, [-1]), classes), FLOAT32)
+    return build.elementwise(counting.one_hot(build, x, depth), FLOAT32)
 
 
 @op("sequence_mask")
 def sequence_mask(build: Builder, x: Tensor, maxlen: int, dtype: np.dtype) -> Tensor:
     """A negative `maxlen` stands for the largest of the lengths in x."""
-    positions = _counting(maxlen if maxlen >= 0 else build.value(x).max()).astype(x.dtype)
+    positions = counting.positions(maxlen if maxlen >= 0 else build.value(x).max(), x.dtype)
     return build.elementwise(term(shapes.unsqueeze(build, x, [-1])) > positions, dtype)
 
 
 @op("tril_triu", json="tril")
 def triangle(build: Builder, x: Tensor, diagonal: int = 0, lower: bool = True) -> Tensor:
-    require(x.rank >= 2, f"{x.shape} is not a matrix")
-    rows, columns = (np.arange(extent, dtype=np.int32) for extent in x.shape[-2:])
-    distance = term(columns) - rows[:, None]
-    kept = build.elementwise(distance <= diagonal if lower else distance >= diagonal)
-    return build.elementwise(select(kept, x, 0))
+    return build.elementwise(counting.triangle(x, diagonal, upper=not lower))
 
 
 @op("", json="triu")

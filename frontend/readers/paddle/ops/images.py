@@ -161,15 +161,9 @@ def pad_from_last(
     return pad_from_first(build, x, ordered, mode, value, data_format)
 
 
-def _swap_channel_blocks(build: Builder, x: Tensor, blocks: int) -> Tensor:
-    """Takes the last axis as `blocks` runs, and interleaves them."""
-    split = build.reshape(x, (*x.shape[:-1], blocks, -1))
-    return build.reshape(shapes.move_axis(build, split, -1, -2), x.shape)
-
-
 @op("channel_shuffle")
 def channel_shuffle(build: Builder, x: Tensor, groups: int, data_format: str = "NCHW") -> Tensor:
-    y = _swap_channel_blocks(build, channels_last(build, x, data_format), groups)
+    y = shapes.interleave(build, channels_last(build, x, data_format), groups)
     return channels_back(build, y, data_format)
 
 
@@ -183,7 +177,7 @@ def pixel_shuffle(
     build: Builder, x: Tensor, upscale_factor: int = 1, data_format: str = "NCHW"
 ) -> Tensor:
     x = channels_last(build, x, data_format)
-    x = _swap_channel_blocks(build, x, x.shape[3] // upscale_factor**2)
+    x = shapes.interleave(build, x, x.shape[3] // upscale_factor**2)
     y = shapes.depth_to_space(build, x, upscale_factor, upscale_factor)
     return channels_back(build, y, data_format)
 
@@ -194,4 +188,4 @@ def pixel_unshuffle(
 ) -> Tensor:
     x = channels_last(build, x, data_format)
     y = shapes.space_to_depth(build, x, downscale_factor, downscale_factor)
-    return channels_back(build, _swap_channel_blocks(build, y, downscale_factor**2), data_format)
+    return channels_back(build, shapes.interleave(build, y, downscale_factor**2), data_format)

@@ -15,9 +15,7 @@ from runner.frontend.readers.paddle.registry import Ints, op
 
 @op("reshape reshape2", json="reshape")
 def reshape(build: Builder, x: Tensor, shape: Ints = ()) -> Tensor:
-    """An extent of 0 is copied from x."""
-    require(0 not in shape[x.rank :], f"cannot reshape {x.shape} to {shape}")
-    return build.reshape(x, [extent or x.shape[axis] for axis, extent in enumerate(shape)])
+    return shapes.reshape_keeping(build, x, shape)
 
 
 @op("flatten_contiguous_range", json="flatten")
@@ -29,7 +27,7 @@ def flatten(build: Builder, x: Tensor, start_axis: int = 1, stop_axis: int = 1) 
 
 @op("flatten flatten2", json="")
 def to_matrix(build: Builder, x: Tensor, axis: int = 1) -> Tensor:
-    return build.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+    return shapes.to_matrix(build, x, axis)
 
 
 @op("squeeze squeeze2", json="squeeze")
@@ -75,9 +73,7 @@ def slice_(
 
 @op("flip")
 def flip(build: Builder, x: Tensor, axis: Ints = ()) -> Tensor:
-    flipped = {normalize_axis(each, x.rank) for each in axis}
-    steps = (-1 if each in flipped else 1 for each in range(x.rank))
-    return shapes.index(build, x, [slice(None, None, step) for step in steps])
+    return shapes.flip(build, x, axis)
 
 
 @op("roll")
@@ -106,11 +102,7 @@ def stack(build: Builder, x: list[Tensor], axis: int = 0) -> Tensor:
 def split(
     build: Builder, x: Tensor, sections: Ints = (), axis: int = 0, num: int = 0
 ) -> list[Tensor]:
-    """One section may be -1, and takes the rest."""
-    if not sections:
-        return split_evenly(build, x, axis, num)
-    rest = x.shape[normalize_axis(axis, x.rank)] - sum(sections) - 1
-    return shapes.split(build, x, axis, [rest if size == -1 else size for size in sections])
+    return shapes.split(build, x, axis, sections) if sections else split_evenly(build, x, axis, num)
 
 
 @op("", json="split_with_num")

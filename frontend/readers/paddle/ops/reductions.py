@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from runner.frontend.compose import indexing, reductions, shapes
+from runner.frontend.compose import indexing, reductions
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
-from runner.frontend.graph.ops.axes import ArgReduce, ReduceKind
+from runner.frontend.graph.ops.axes import ReduceKind
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import apply, term
 from runner.frontend.readers.paddle.ops.unary import cast
@@ -50,11 +50,10 @@ def _arg_reduce(
     dtype: np.dtype | None = None,
 ) -> Tensor:
     searched = build.reshape(x, (-1,)) if flatten or not x.rank else x
-    axis = 0 if flatten else normalize_axis(axis, searched.rank)
-    found = cast(build, build.add(ArgReduce(kind, axis), searched), dtype or INT64)
-    if keepdim:
-        return build.reshape(found, (1,) * x.rank) if flatten else found
-    return shapes.squeeze(build, found, [axis])
+    found = reductions.arg_reduce(
+        build, kind, searched, 0 if flatten else axis, keepdim, dtype or INT64
+    )
+    return build.reshape(found, (1,) * x.rank) if flatten and keepdim else found
 
 
 op("arg_max", json="argmax")(partial(_arg_reduce, "max"))

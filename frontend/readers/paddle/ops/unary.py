@@ -26,7 +26,7 @@ _WITHOUT_ATTRIBUTES: dict[str, Callable[[Term], Term]] = {
     "log1p": lambda x: apply("log", x + 1),
     "log2": lambda x: apply("log", x) * (1 / math.log(2)),
     "log10": lambda x: apply("log", x) * (1 / math.log(10)),
-    "sign": lambda x: (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype),
+    "sign": activations.sign,
     "logical_not": lambda x: ~x.cast(bool),
     "bitwise_not": lambda x: ~x,
     "relu": activations.relu,

@@ -7,9 +7,10 @@ import numpy as np
 import tflite
 
 from runner.frontend.compose import activations
+from runner.frontend.compose.activations import sign
 from runner.frontend.graph.ops.windows import Clamp
 from runner.frontend.graph.tensor import Array, Tensor, value_range
-from runner.frontend.graph.terms import Term, apply, clip, select, term
+from runner.frontend.graph.terms import Term, apply, clip, term
 from runner.frontend.quantized import activations as quantized
 from runner.frontend.quantized import sigmoids, tables
 from runner.frontend.quantized.encoding import Encoding, requantize
@@ -28,7 +29,7 @@ _RECTIFIERS = {
 _PLAIN: dict[str, tuple[Callable[[Term], Term], tuple[str, ...]]] = {
     "NEG": (lambda x: -x, FLOAT + INTEGERS),
     "SQUARE": (lambda x: x * x, FLOAT),
-    "SIGN": (lambda x: select(x < 0, -1, (x > 0).cast(x.dtype)), (*FLOAT, "int32")),
+    "SIGN": (sign, (*FLOAT, "int32")),
     "FLOOR": (lambda x: apply("floor", x), FLOAT),
     "CEIL": (lambda x: apply("ceil", x), FLOAT),
     "ROUND": (lambda x: apply("round_even", x), FLOAT),

@@ -1,12 +1,13 @@
 """Ops that combine the elements along some axes."""
 
+from typing import Literal
+
 import numpy as np
 import tflite
 
-from runner.frontend.compose import indexing, normalization, reductions, shapes
+from runner.frontend.compose import indexing, normalization, reductions
 from runner.frontend.errors import require
-from runner.frontend.graph.op import normalize_axis
-from runner.frontend.graph.ops.axes import ArgReduce, ReduceKind
+from runner.frontend.graph.ops.axes import ReduceKind
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import apply, maximum, term
 from runner.frontend.quantized import activations, arithmetic
@@ -51,11 +52,10 @@ def reduce(layer: Layer, x: Tensor, axes: Tensor) -> Tensor:
 @reads("ARG_MAX", NUMBERS)
 @reads("ARG_MIN", NUMBERS)
 def arg_reduce(layer: Layer, x: Tensor, axis: Tensor) -> Tensor:
-    along = normalize_axis(layer.integer(axis), x.rank)
-    require(layer.output.dtype.name in INTEGERS, f"an index cannot be {layer.output.dtype}")
-    op = ArgReduce("max" if layer.operator.name == "ARG_MAX" else "min", along)
-    indices = shapes.squeeze(layer.build, layer.build.add(op, x), [along])
-    return layer.build.elementwise(term(indices), layer.output.dtype)
+    kind: Literal["max", "min"] = "max" if layer.operator.name == "ARG_MAX" else "min"
+    return reductions.arg_reduce(
+        layer.build, kind, x, layer.integer(axis), False, layer.output.dtype
+    )
 
 
 @reads("CUMSUM", (*FLOAT, "int8", *INTEGERS))

@@ -5,10 +5,8 @@ import math
 import numpy as np
 import tflite
 
-from runner.frontend import limits
-from runner.frontend.compose import shapes
+from runner.frontend.compose import counting, shapes
 from runner.frontend.errors import require
-from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.graph.terms import apply, term
 from runner.frontend.quantized.encoding import Encoding
@@ -75,9 +73,7 @@ def split(layer: Layer, axis: Tensor, x: Tensor) -> list[Tensor]:
 
 @reads("SPLIT_V", ANY)
 def split_unevenly(layer: Layer, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
-    along, extents = normalize_axis(layer.integer(axis), x.rank), layer.build.integers(sizes)
-    rest = x.shape[along] - sum(extents) - 1
-    return shapes.split(layer.build, x, along, [rest if n == -1 else n for n in extents])
+    return shapes.split(layer.build, x, layer.integer(axis), layer.build.integers(sizes))
 
 
 def _pairs(layer: Layer, amounts: Tensor) -> list[list[int]]:
@@ -181,5 +177,4 @@ def broadcast_shapes(layer: Layer, a: Tensor, b: Tensor) -> Tensor:
 @reads("RANGE", FLOAT + INTEGERS)
 def count_up(layer: Layer, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
     first, end, stride = (layer.build.value(x).item() for x in (start, stop, step))
-    require(stride and (end - first) / stride <= limits.MAX_TABLE_ENTRIES, "the range is too long")
-    return constant(np.arange(first, end, stride), start.dtype)
+    return counting.arange(first, end, stride, start.dtype)
