@@ -44,7 +44,7 @@ def campaign(victim, kind, numbers, folder, quick=False):
         random = Random(number)
         seed, target = random.choice(seeds), "host" if quick else random.choice(_TARGETS)
         place = folder / f"{kind}-{number}-{seed.name}-{target}"
-        outcome = victim.try_files(*_write_mutant(seed, place, random), target)
+        outcome = victim.try_files(*_write_mutant(seed, place, random), target, kind == "arrays")
         if outcome in OUTCOMES:
             shutil.rmtree(place)
         yield place, outcome

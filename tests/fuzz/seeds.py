@@ -38,7 +38,7 @@ class Npy:
 
 @dataclass
 class Seed:
-    """Files by name, each a tree that `encode` takes. The first is the model, the last its inputs."""
+    """Trees that `encode` takes, by file name. The first is the model, the last its inputs."""
 
     name: str
     files: dict

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import traceback
 import warnings
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +33,7 @@ class Victim:
     def __init__(self):
         self._process = None
 
-    def try_files(self, model, inputs, target="host"):
+    def try_files(self, model, inputs, target, must_fit):
         """One of OUTCOMES, or else what went wrong."""
         self._process = self._process or subprocess.Popen(
             [sys.executable, "-m", __name__],
@@ -43,7 +42,8 @@ class Victim:
             stdout=subprocess.PIPE,
             text=True,
         )
-        print(json.dumps([str(model), str(inputs), target]), file=self._process.stdin, flush=True)
+        request = [str(model), str(inputs), target, must_fit]
+        print(json.dumps(request), file=self._process.stdin, flush=True)
         if reply := self._process.stdout.readline():
             return json.loads(reply)
         return f"a crash or a hang, with exit status {self.close()}: see standard error"
@@ -55,21 +55,24 @@ class Victim:
             return process.returncode
 
 
-def _feeds(ports, file):
+def _feeds(ports, file, must_fit):
     """The seed's inputs, or made-up ones if they no longer fit. None if those would be large."""
-    with suppress(runner.InputError):
+    try:
         arrays, has_samples, _ = fit(ports, named_arrays(ports, read_feeds(ports, [file])))
         if not has_samples:
             return {port.name: x for port, x in zip(ports, arrays, strict=True)}
+    except runner.InputError:
+        if must_fit:
+            raise
     shapes = [[2 if n is None else n for n in port.shape or ()] for port in ports]
     if not all(0 <= n <= LARGEST_RUN_BYTES for s in shapes for n in (*s, math.prod(s))):
         return None
     return {port.name: np.ones(s, port.dtype) for port, s in zip(ports, shapes, strict=True)}
 
 
-def _run(path, inputs, target):
+def _run(path, inputs, target, must_fit):
     model = runner.Model(path, Options(target=target))
-    feeds = _feeds(model.inputs, inputs)
+    feeds = _feeds(model.inputs, inputs, must_fit)
     plan = model.compiler.plan(model.signature(feeds))
     macs = sum(node.macs for node in plan.graph.nodes)
     if feeds is None or plan.arena_bytes > LARGEST_RUN_BYTES or macs > LARGEST_RUN_MACS:

@@ -1,7 +1,5 @@
 """What a .tflite file declares, and what happens when it is damaged or unsupported."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
@@ -12,7 +10,6 @@ from runner.frontend.readers.detect import read_model
 from runner.scheduler.evaluation import evaluate
 from tests.support import tflite_layers as layers
 from tests.support.tflite_engines import assert_same, run_tflm
-from tests.support.tflite_graphs import random_graph
 from tests.support.tflite_writer import Writer, options
 
 
@@ -147,16 +144,3 @@ def test_a_file_cut_short_is_refused(w, tmp_path):
         path.write_bytes(content[:length])
         with pytest.raises(runner.ModelError):
             translate(path)
-
-
-@pytest.mark.parametrize("count", [150, pytest.param(3000, marks=pytest.mark.slow)])
-def test_changed_bytes_give_a_graph_or_one_of_our_errors(count, tmp_path):
-    rng, accepted = np.random.default_rng(count), 0
-    models = [random_graph(seed, steps=3, largest=5).to_bytes() for seed in range(10)]
-    for attempt in range(count):
-        content = np.frombuffer(models[attempt % len(models)], np.uint8).copy()
-        content[rng.integers(len(content), size=3)] = rng.choice([0, 1, 2, 127, 128, 255], 3)
-        content.tofile(path := tmp_path / f"{attempt}.tflite")
-        with contextlib.suppress(runner.RunnerError):
-            accepted += bool(translate(path))
-    assert 0 < accepted < count
