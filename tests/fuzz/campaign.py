@@ -3,14 +3,21 @@
 import copy
 import shutil
 from contextlib import suppress
+from pathlib import Path
 from random import Random
 
 import numpy as np
 
+from runner.frontend.readers import mace, onnx, paddle
 from tests.fuzz.mutation import corrupt, mutate
 from tests.fuzz.seeds import FORMATS, encode
 from tests.fuzz.victim import OUTCOMES
 
+_OP_NAMES = {
+    ".pb": mace.SUPPORTED_OPS,
+    ".onnx": onnx.SUPPORTED_OPS,
+    ".pdmodel": paddle.SUPPORTED_OPS,
+}
 _TARGETS = ("host", "host", "host", "cortex-m4")
 
 
@@ -20,8 +27,8 @@ def _damaged(name, tree, random):
             # The format's own writer refuses some values, such as 2**40 in an int32.
             with suppress(Exception), np.errstate(all="ignore"):
                 mutant = copy.deepcopy(tree)
-                for _ in range(random.choice([1, 1, 2, 3])):
-                    mutate(mutant, random)
+                for _ in range(random.choice([1, 2, 2, 4])):
+                    mutate(mutant, _OP_NAMES.get(Path(name).suffix, ()), random)
                 return encode(name, mutant)
     return corrupt(encode(name, copy.deepcopy(tree)), random)
 

@@ -5,6 +5,7 @@ A file is a tree: a protobuf message, a flatbuffer's objects, JSON, or arrays. O
 
 import copy
 import math
+import re
 from collections import defaultdict
 from collections.abc import MutableSequence
 from functools import partial
@@ -16,6 +17,8 @@ from google.protobuf.message import Message
 INTEGERS = (0, 1, -1, 2, -2, 3, 5, 9, 127, 255, -129, 4097, 2**16 + 1, 2**24, 2**31 - 1, -(2**31))
 LONG_INTEGERS = (2**31, 2**32 + 1, 2**40, 2**62, 2**63 - 1, -(2**63))
 FLOATS = (0.0, -1.0, 0.5, 3.0, 1e-7, 1e-44, 1e6, 1e12, 3e38, -3e38, math.inf, -math.inf, math.nan)
+# Fields that no reader looks at. Changing one would waste a run.
+IGNORED = re.compile("debug|large|hasRank|external|producer|doc_string|value_info|[ODQ]A$")
 
 
 class Place(NamedTuple):
@@ -38,6 +41,8 @@ def _parts(node):
 
 def _collect(node, path, places):
     for name, value, assign in _parts(node):
+        if IGNORED.match(name):
+            continue
         here = (*path, name)[-3:]
         if isinstance(value, int | float | str | bytes | MutableSequence | np.ndarray):
             places[here, type(value).__name__].append(Place(value, assign))
@@ -45,7 +50,7 @@ def _collect(node, path, places):
     return places
 
 
-def _changed(value, others, random):
+def _changed(value, others, op_names, random):
     """`others` are values of the same field elsewhere, which make cycles and swap ops."""
     if isinstance(value, bool):
         return not value
@@ -54,6 +59,8 @@ def _changed(value, others, random):
         return random.choice(random.choice([INTEGERS, INTEGERS, LONG_INTEGERS, near, others]))
     if isinstance(value, float):
         return random.choice(FLOATS)
+    if value in op_names:
+        return random.choice(op_names)
     return random.choice([*others, value[:-1]])
 
 
@@ -69,17 +76,22 @@ def _resize(place, random):
         place.assign(np.array(items, place.value.dtype))
 
 
-def mutate(tree, random):
-    """Changes one value, or the length of one list. Each kind of field is as likely as another,
-    so that thousands of weights do not crowd out one stride."""
+def mutate(tree, op_names, random):
+    """Changes a value, or the length of one list. Each kind of field is as likely as another, so
+    that thousands of weights do not crowd out one stride."""
     kinds = list(_collect(tree, (), defaultdict(list)).values())
     weights = [3 if isinstance(places[0].value, int | float) else 1 for places in kinds]
     (places,) = random.choices(kinds, weights)
     place = random.choice(places)
     if isinstance(place.value, MutableSequence | np.ndarray):
         _resize(place, random)
-    else:
-        place.assign(_changed(place.value, [other.value for other in places], random))
+        return
+    value = _changed(place.value, [other.value for other in places], op_names, random)
+    # Changing its equals too tends to keep the file consistent: every int8, or every extent of 3.
+    everywhere = [other for kind in kinds for other in kind] if place.value != 0 else places
+    for other in random.choice([[place], [place], places, everywhere]):
+        if type(other.value) is type(place.value) and other.value == place.value:
+            other.assign(value)
 
 
 def corrupt(content, random):
