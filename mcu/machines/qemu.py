@@ -17,14 +17,19 @@ from runner.mcu.machines import MemoryMap, Trap
 PROGRAM = "qemu-system-arm"
 _OPTIONS = "-M mps3-an547 -nodefaults -display none -S -gdb stdio -icount shift=7,sleep=off"
 
-# Both lie in the board's DDR. Its 32 MHz counter sees each instruction take 2^7 ns.
-_FLASH, _RAM, _REGION_BYTES = 0x7000_0000, 0x9000_0000, 2**27
-_COUNTER, _TICKS_PER_INSTRUCTION = 0x5930_2018, 4.096
+_FLASH, _RAM, _REGION_BYTES = 0x7000_0000, 0x9000_0000, 2**27  # both in the board's DDR
+_COUNTER = 0x5930_2018  # of the board's clock, which `-icount` ties to the instructions run
 
-# The first bytes of memory hold the vector table, and then these.
-_EXIT, _FAULT, _POKE = 0x40, 0x44, 0x48
+# The first bytes of memory hold the vector table, and then these routines.
+_EXIT, _FAULT, _POKE, _COUNT_DOWN = 0x40, 0x44, 0x48, 0x4C
 _VECTORS = struct.pack("<16I", 0, _EXIT | 1, *[_FAULT | 1] * 14)
-_STUBS = struct.pack("<6H", 0xBF00, 0xE7FD, 0xBF00, 0xE7FD, 0x6001, 0x4770)  # two loops; str, bx lr
+_STUBS = bytes.fromhex(
+    "00bf fde7"  # nop; b back
+    "00bf fde7"
+    "0160 7047"  # str r1, [r0]; bx lr
+    "0138 fdd1 7047"  # subs r0, 1; bne back; bx lr
+)
+_CALIBRATION_TURNS = 50_000
 
 _CPACR, _FAULT_STATUS, _FAULT_ADDRESS = 0xE000_ED88, 0xE000_ED28, 0xE000_ED34
 _MPU_CONTROL, _MPU_REGION, _MPU_BASE, _MPU_LIMIT = range(0xE000_ED94, 0xE000_EDA4, 4)
@@ -76,6 +81,10 @@ class QemuMachine:
             self._poke(_MPU_BASE, span.start | access)
             self._poke(_MPU_LIMIT, span.stop - 1 & ~31 | 1)
         self._poke(_MPU_CONTROL, 1)
+        start = self._word(_COUNTER)
+        self.call(_COUNT_DOWN, _CALIBRATION_TURNS)
+        ticks = self._word(_COUNTER) - start
+        self._ticks_per_instruction = round(ticks / (2 * _CALIBRATION_TURNS + 1), 3)
 
     def _ask(self, request: str) -> str:
         self._process.stdin.write(f"+${request}#{sum(request.encode()) % 256:02x}".encode())
@@ -130,7 +139,7 @@ class QemuMachine:
         def note() -> None:
             nonlocal last, instructions
             now = self._word(_COUNTER)
-            instructions += round((now - last) % 2**32 / _TICKS_PER_INSTRUCTION)
+            instructions += round((now - last) % 2**32 / self._ticks_per_instruction)
             last = now
             costs.append(Cost(instructions, instructions * self._cycles))
 
