@@ -22,6 +22,7 @@ from runner.kernels.layer import Launch, Layer
 from runner.kernels.reduce import Fold, fold_columns, fold_of, several_vectors
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import holds_floats, maximum, minimum, select, splat
+from runner.kernels.simd.loops import span
 from runner.kernels.simd.memory import store_part
 from runner.kernels.simd.types import Simd, Vector, kernel
 
@@ -66,7 +67,7 @@ def _pool_vector(
         first_row, last_row, first_column, last_column = 0, window.rows.size, 0, window.columns.size
     top += row // y.height * x.height
     total = splat(simd, pooling.fold.identity, pooling.fold.identity)
-    for i in range(first_row, last_row):
+    for i in span(first_row, last_row):
         source = pixel_at(
             x, top + i * window.rows.dilation, left + first_column * window.columns.dilation
         )

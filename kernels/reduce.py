@@ -18,7 +18,7 @@ from runner.kernels.simd.lanewise import (
     select,
     splat,
 )
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import span, unrolled
 from runner.kernels.simd.memory import load, load_part, store_part
 from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
 
@@ -82,9 +82,9 @@ def fold_columns(
     """`total` combined with `extent` vectors that lie `step` apart."""
     identity = splat(simd, fold.identity, fold.identity)
     whole = extent - extent % fold.batch
-    for start in range(0, whole, fold.batch):
+    for turn in span(0, whole // fold.batch):
         # A batch is combined apart, so that only one step in each waits for the running total.
-        part = identity
+        part, start = identity, turn * fold.batch
         for index in unrolled(fold.batch):
             value = cast(load_part(simd, source + (start + index) * step, count), total)
             part = fold.combine(part, value) if index else value

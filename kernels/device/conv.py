@@ -13,9 +13,11 @@ from runner.kernels.conv.operands import Operands, choose_operands, has_constant
 from runner.kernels.device.epilogue import largest_sums, plan_device_epilogue
 from runner.kernels.device.patches import (
     Patches,
+    blank_pixels,
     convolve_in_place,
     convolve_patches,
     convolve_rows,
+    is_padded,
     move_plainly,
     spread_bytes,
 )
@@ -62,7 +64,7 @@ def _group(layer: Layer[Conv], operands: Operands) -> int:
 def _tiles(layer: Layer[Conv], operands: Operands, group: int) -> list[Tile]:
     """Those that fit the registers."""
     if group == PAIRS:
-        return [Tile(3, 2), Tile(2, 2), *(Tile(1, block) for block in (2, 4, 6, 8))]
+        return [Tile(3, 2), Tile(2, 2), *(Tile(1, block) for block in (2, 4, 6))]
     tiles = [Tile(pixels, block) for pixels in range(1, 5) for block in range(1, 9)]
     if group == HELIUM:  # it sums only into the even registers
         return [tile for tile in tiles if tile.pixels * tile.block <= 6]
@@ -77,8 +79,9 @@ def _best_tile(layer: Layer[Conv], operands: Operands, group: int) -> Tile:
 
     def instructions(tile: Tile) -> float:
         count = -(-pixels // tile.pixels) * -(-filters // tile.block)
-        # A cascade asks for one row at a time, so a tile that divides the width has an edge.
-        return count * tile.instructions(group) * (1.02 if image[2] % tile.pixels else 1)
+        # A cascade asks for one row at a time, and a ragged block stores more slowly.
+        ragged = 0.02 * bool(image[2] % tile.pixels) + 0.05 * bool(filters % tile.block)
+        return count * tile.instructions(group) * (1 + ragged)
 
     return min(_tiles(layer, operands, group), key=instructions)
 
@@ -140,11 +143,7 @@ def _product(
     )
 
 
-def is_padded(sweep: Sweep) -> bool:
-    return bool(sweep.before or sweep.after)
-
-
-def _patches(layer: Layer[Conv], operands: Operands, product: Product, pixels: int) -> Patches:
+def _patches(layer: Layer[Conv], product: Product, pixels: int) -> Patches:
     op, x, group = layer.op, layer.input, product.group
     channels, is_spread = x.shape[3], _spreads(layer, group)
     granule = math.gcd(channels, group) if is_spread or group == HELIUM else 1
@@ -161,10 +160,9 @@ def _patches(layer: Layer[Conv], operands: Operands, product: Product, pixels: i
         interleaved,
         spread_bytes if is_spread else move_plainly,
         Lanes(granule),
-        Lanes(min(granule, interleaved)),
         unroll,
-        operands.fill,
-        is_padded(op.rows) or is_padded(op.columns),
+        blank_pixels(layer, op.columns.reach if is_padded(op.rows) else is_padded(op.columns)),
+        is_padded(op.rows),
     )
 
 
@@ -193,16 +191,17 @@ def conv_patches(layer: Layer[Conv]) -> Launch:
     operands, shape = choose_operands(layer), layer.output.shape
     group, (rows, bands) = _group(layer, operands), window_rows(layer)
     tile = _best_tile(layer, operands, group)
-    is_direct = tile.pixels == 1 and _lies_together(layer, group)
+    depth, blocks = operands.weights[0].size, -(-shape[3] // tile.block)
+    # Staging widens the inputs once, and not again for each block, but it takes RAM.
+    pays_to_stage = group == PAIRS and blocks >= 8 and depth <= 1024 and not layer.frugal
+    is_direct = tile.pixels == 1 and _lies_together(layer, group) and not pays_to_stage
     product = _product(layer, operands, group, tile, is_direct or _spreads(layer, group))
 
-    depth, blocks = operands.weights[0].size, -(-shape[3] // tile.block)
-
     def per_tile(pixels: int) -> float:
-        product_turn = tile._replace(pixels=pixels).instructions(group)
-        spilling = 1.3 if group == PAIRS and tile.block > 4 else 1
-        per_pixel = 7 * shape[3] + (2 if group == 1 else 1.3) * depth + 20
-        return blocks * (product.groups * product_turn * spilling + 20) + pixels * per_pixel
+        per_group = tile._replace(pixels=pixels).instructions(group)
+        per_group += 2 if is_direct and group == PAIRS else 0
+        staging = 0 if is_direct else (2 if group == 1 else 1.5) * depth
+        return blocks * (product.groups * per_group + 20) + pixels * (7 * shape[3] + staging + 20)
 
     cost = Cost(per_tile(tile.pixels) * shape[2] / tile.pixels, 60, tile.pixels / shape[2])
     leads = window_leads(layer, staged=not is_direct)
@@ -210,7 +209,7 @@ def conv_patches(layer: Layer[Conv]) -> Launch:
     if is_direct:
         function, arguments = convolve_in_place, (layer.address(layer.input), depth, shape[2])
     else:
-        patches = _patches(layer, operands, product, tile.pixels)
+        patches = _patches(layer, product, tile.pixels)
         function = convolve_patches
         arguments = (image_of(layer, layer.input), window_of(layer.op), shape[:3], patches)
         whole, rest = divmod(shape[2], tile.pixels)

@@ -13,8 +13,8 @@ from runner.frontend.graph.ops.windows import Conv
 from runner.kernels.arguments import Lanes, Static
 from runner.kernels.conv.epilogue import Epilogue
 from runner.kernels.conv.operands import choose_operands, has_constant_weights
-from runner.kernels.device.conv import is_padded
 from runner.kernels.device.epilogue import finish_pixels, plan_device_epilogue
+from runner.kernels.device.patches import blank_pixels, is_outside, is_padded
 from runner.kernels.images import (
     Image,
     Slide,
@@ -30,7 +30,7 @@ from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, multiply_add, splat
 from runner.kernels.simd.loops import span, unrolled
 from runner.kernels.simd.memory import MAX_REGISTERS, load, registers, reinterpret
-from runner.kernels.simd.scalar import dot_pairs, load_in_turn
+from runner.kernels.simd.scalar import dot_pairs, in_turn, load_in_turn
 from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
 from runner.kernels.targets import Target
 
@@ -80,22 +80,20 @@ def _accumulate_rows(
     columns: Slide,
     lines: tuple[Pointer, Pointer, bool],
     weights: Pointer,
-    edges: tuple[int, int],
+    lefts: tuple[int, int],
 ) -> None:
-    """`edges` are the input columns under the start of this tile and of a row's last one."""
-    (upper, lower, has_lower), (left, last_left) = lines, edges
+    upper, lower, has_lower = lines
     row_weights = registers(sums[0])
     for j in unrolled(columns.size):
         row_weights[j] = cast(load(taps.one, weights + j), taps.accumulator)
     for column in unrolled((tile - 1) * columns.stride + (columns.size - 1) * columns.dilation + 1):
         value = splat(taps.one, taps.fill, taps.accumulator)
-        never_outside = column >= columns.before and last_left + column < x.width
-        if never_outside or np.uint32(left + column) < x.width:
+        if not is_outside(x, columns, lefts, column):
             value = taps.read(taps, upper + column * x.pitch, lower + column * x.pitch, has_lower)
         for pixel in unrolled(tile):
             j, between = divmod(column - pixel * columns.stride, columns.dilation)
             if between == 0 and 0 <= j < columns.size:
-                sums[pixel] = taps.accumulate(sums[pixel], value, row_weights[j])
+                sums[pixel] = in_turn(taps.accumulate(sums[pixel], value, row_weights[j]))
 
 
 @kernel
@@ -138,7 +136,7 @@ def convolve_channels(
                     weights = taps.weights + (channel * groups + group) * columns.size
                     _accumulate_rows(taps, sums, tile, x, columns, pair, weights, (left, last_left))
                 pixels = (row * width + turn * tile, used, tile)
-                finish_pixels(taps.one, epilogue, sums, 0, pixels, np.int64(channel))
+                finish_pixels(taps.one, epilogue, sums, 0, pixels, channel, 0)
 
 
 def _is_small_depthwise(node: Node[Conv], target: Target) -> bool:
@@ -178,9 +176,7 @@ def conv_channelwise(layer: Layer[Conv]) -> Launch:
             weights[:, 1::2] << 16 | weights[:, ::2] & 0xFFFF,
             fill << 16 | fill & 0xFFFF,
         )
-    reach = ((tile - 1) * op.columns.stride + op.columns.reach) * x.shape[3] * is_padded(op.rows)
-    # In a few sizes, so that layers share one.
-    padding = np.full(1 << max(0, reach - 1).bit_length(), operands.fill, x.dtype)
+    reach = (tile - 1) * op.columns.stride + op.columns.reach
     taps = Taps(
         Lanes(1),
         Static(operands.bias.dtype.name),
@@ -188,7 +184,7 @@ def conv_channelwise(layer: Layer[Conv]) -> Launch:
         depth,
         *((_read_pair, _add_pair) if depth == 2 else (_read_one, _add_product)),
         fill,
-        layer.constant(padding),
+        blank_pixels(layer, reach * is_padded(op.rows)),
         is_padded(op.rows),
     )
     epilogue = plan_device_epilogue(layer, operands)

@@ -7,28 +7,32 @@ import numpy as np
 from runner.frontend.fixed_point import quantize_factors
 from runner.frontend.graph.ops.windows import Conv, Rounding
 from runner.frontend.graph.tensor import Array, value_range
-from runner.kernels.conv.epilogue import Epilogue, finish, plan_epilogue
+from runner.kernels.conv.epilogue import Epilogue, plan_epilogue
 from runner.kernels.conv.operands import Operands
 from runner.kernels.layer import Layer
-from runner.kernels.simd.lanewise import multiply_high, splat
+from runner.kernels.simd.lanewise import maximum, minimum, multiply_high, splat
 from runner.kernels.simd.loops import unrolled
-from runner.kernels.simd.memory import load
+from runner.kernels.simd.memory import load, store
 from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
 
 
 @kernel
 def finish_pixels(
-    one: Simd, epilogue: Epilogue, sums: Any, slot: int, pixels: Any, channel: int
+    one: Simd, epilogue: Epilogue, sums: Any, slot: int, pixels: Any, first: int, offset: int
 ) -> None:
-    """Stores one channel of a tile, from `sums[slot]` on. `pixels` is (first, in use, in a tile).
+    """Stores channel `first + offset` of a tile, from `sums[slot]` on.
 
-    The unused ones go first, to where the last one in use will then be stored: no branch is needed.
+    It differs from the host's `finish` in keeping those two apart, so that LLVM finds addresses once
+    for a block of filters. `pixels` is (the first, how many are in use, how many a tile has). Unused
+    ones go first, to where the last in use will then be stored: that needs no branch.
     """
-    first, used, tile = pixels
+    start, used, tile = pixels
     for turn in unrolled(tile):
         index = tile - 1 - turn
-        pixel = first + min(index, used - 1) if index else first
-        finish(one, epilogue, sums[slot + index], pixel, channel, 1)
+        pixel = start + min(index, used - 1) if index else start
+        scaled = epilogue.scale(one, epilogue.constants, sums[slot + index], pixel, first, offset)
+        block = epilogue.output + pixel * epilogue.pitch + first
+        store(block + offset, minimum(maximum(scaled, epilogue.low), epilogue.high))
 
 
 class Biased(NamedTuple):
@@ -39,10 +43,10 @@ class Biased(NamedTuple):
 
 @kernel
 def scale_biased(
-    one: Simd, rest: Biased, total: Vector, pixel: int, channel: int, count: int
+    one: Simd, rest: Biased, total: Vector, pixel: int, first: int, offset: int
 ) -> Vector:
-    total += load(one, rest.bias + channel)
-    return rest.scale(one, rest.constants, total, pixel, channel, count)
+    total += load(one, rest.bias + first + offset)
+    return rest.scale(one, rest.constants, total, pixel, first + offset, 1)
 
 
 class Records(NamedTuple):
@@ -56,12 +60,14 @@ class Records(NamedTuple):
 
 @kernel
 def scale_doubled(
-    one: Simd, records: Records, total: Vector, pixel: int, channel: int, count: int
+    one: Simd, records: Records, total: Vector, pixel: int, first: int, offset: int
 ) -> Vector:
     """Rounding.DOUBLE in two instructions, SMMLAR and a shift, from one table. The host's way needs
     four tables and a 64-bit addend for each output."""
-    record = records.table + 4 * channel * records.is_per_channel
-    doubled = (total << 1) + load(one, record + (3 if records.is_per_channel else 3 + channel))
+    step = 4 if records.is_per_channel else 1
+    own = records.table + step * first + step * offset
+    record = own if records.is_per_channel else records.table
+    doubled = (total << 1) + load(one, own + 3)
     high = multiply_high(doubled, load(one, record), splat(one, 2**31, "int64"))
     high += load(one, record + 1)
     if records.ties_matter:

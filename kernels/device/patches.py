@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.kernels.images import Image, Window, pixel_at
-from runner.kernels.simd.lanewise import splat
+from runner.frontend.graph.ops.windows import Conv, Sweep
+from runner.kernels.arguments import Address
+from runner.kernels.images import Image, Slide, Window, pixel_at
+from runner.kernels.layer import Layer
 from runner.kernels.simd.loops import span, unrolled
 from runner.kernels.simd.memory import load, reinterpret, store
-from runner.kernels.simd.scalar import even_bytes, load_word, odd_bytes
+from runner.kernels.simd.scalar import even_bytes, load_word, odd_bytes, opaque, rarely
 from runner.kernels.simd.types import Function, Pointer, Simd, kernel
 
 
@@ -22,10 +24,29 @@ class Patches(NamedTuple):
     group: int
     move: Function  # one of the two below
     granule: Simd  # the neighbouring channels that it moves at once
-    filler: Simd  # those of them that lie in one group
     unroll: tuple[int, int, int]  # of window rows, window columns and granules
-    fill: int
-    is_padded: int
+    blank: Pointer  # is read in place of padding, which so needs no branch
+    pads_rows: int
+
+
+def is_padded(sweep: Sweep) -> bool:
+    return bool(sweep.before or sweep.after)
+
+
+def blank_pixels(layer: Layer[Conv], count: int) -> Address:
+    """At least this many input pixels of padding. There are few sizes, so that layers share one."""
+    x = layer.input
+    size = 1 << max(0, count * x.shape[3] - 1).bit_length()
+    return layer.constant(np.full(size, x.zero_point, x.dtype))
+
+
+@kernel
+def is_outside(x: Image, columns: Slide, lefts: tuple[int, int], offset: int) -> bool:
+    """Whether the column this far into a window is padding. `lefts` are where this window and a
+    row's last one start: most columns then never are, and need no test."""
+    left, last_left = lefts
+    may_be = (offset < columns.before) | (last_left + offset >= x.width)
+    return may_be & (np.uint32(left + offset) >= x.width)
 
 
 @kernel
@@ -52,21 +73,13 @@ def _place(patches: Patches, patch: Pointer, start: int, offset: int, stride: in
 
 
 @kernel
-def _gather_tap(
-    patches: Patches, patch: Pointer, start: int, source: Pointer, channels: int, inside: bool
-) -> None:
+def _gather_tap(patches: Patches, patch: Pointer, start: int, source: Pointer, channels: int) -> None:
     lanes, unroll = patches.granule.lanes, patches.unroll[2]
     step = lanes * unroll
-    if inside:
-        for turn in span(0, channels // step):
-            for index in unrolled(unroll):
-                place = _place(patches, patch, start + turn * step, index * lanes, step)
-                patches.move(patches, place, source + (turn * step + index * lanes))
-    else:
-        lanes = patches.filler.lanes
-        for turn in span(0, channels // lanes):
-            place = _place(patches, patch, start + turn * lanes, 0, lanes)
-            store(place, splat(patches.filler, patches.fill, place))
+    for turn in span(0, channels // step):
+        for index in unrolled(unroll):
+            place = _place(patches, patch, start + turn * step, index * lanes, step)
+            patches.move(patches, place, source + turn * step + index * lanes)
 
 
 @kernel
@@ -77,32 +90,34 @@ def _gather(patches: Patches, slot: int, x: Image, window: Window, shape: Any, p
     image = row // np.uint32(height) if images > 1 else np.uint32(0)
     top = (row - image * height) * rows.stride - rows.before
     left = column * columns.stride - columns.before
-    corner = pixel_at(x, image * x.height + top, left)
+    last_left = (width - 1) * columns.stride - columns.before
+    blank = reinterpret(patches.blank, x.data)
+    corner = reinterpret(pixel_at(x, image * x.height + top, left), x.data)
     patch = patches.data + slot * patches.group
     for row_turn in span(0, rows.size // row_unroll):
         for row_index in unrolled(row_unroll):
             i = row_turn * row_unroll + row_index
-            row_inside = np.uint32(top + i * rows.dilation) < x.height
+            line = corner + i * rows.dilation * x.width * x.pitch
+            if patches.pads_rows and np.uint32(top + i * rows.dilation) >= x.height:
+                line = blank
             for column_turn in span(0, columns.size // column_unroll):
                 for column_index in unrolled(column_unroll):
                     j = column_turn * column_unroll + column_index
-                    inside = row_inside and np.uint32(left + j * columns.dilation) < x.width
-                    _gather_tap(
-                        patches,
-                        patch,
-                        (i * columns.size + j) * x.channels,
-                        corner + (i * rows.dilation * x.width + j * columns.dilation) * x.pitch,
-                        x.channels,
-                        inside or not patches.is_padded,
-                    )
+                    source = line + j * columns.dilation * x.pitch
+                    if is_outside(x, columns, (left, last_left), j * columns.dilation):
+                        source = blank
+                    start = (i * columns.size + j) * x.channels
+                    _gather_tap(patches, patch, start, source, x.channels)
 
 
 @kernel
 def _gather_tile(
     patches: Patches, x: Image, window: Window, shape: Any, pixel: int, used: int
 ) -> None:
-    for slot in span(0, used):
-        _gather(patches, slot, x, window, shape, pixel + slot)
+    for slot in span(0, patches.pixels):
+        # Its loops nest more deeply than the product's, so LLVM would take them for hotter.
+        if rarely(slot < opaque(np.int32(used))):
+            _gather(patches, slot, x, window, shape, pixel + slot)
 
 
 @kernel

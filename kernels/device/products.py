@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from runner.kernels.conv.epilogue import Epilogue
 from runner.kernels.device.epilogue import finish_pixels
 from runner.kernels.simd.lanewise import cast, dot, splat
@@ -10,6 +12,7 @@ from runner.kernels.simd.memory import dot_depth, registers
 from runner.kernels.simd.scalar import (
     dot_pairs,
     even_bytes,
+    in_turn,
     load_in_turn,
     load_two_words,
     load_word,
@@ -52,7 +55,7 @@ def accumulate_plainly(
         weight = cast(load_in_turn(simd, weights + index * simd.lanes), operand) - zero_point
         for pixel in unrolled(tile):
             slot = index * tile + pixel
-            sums[slot] = dot(sums[slot], values[pixel], weight)
+            sums[slot] = in_turn(dot(sums[slot], values[pixel], weight))
 
 
 @kernel
@@ -82,8 +85,8 @@ def accumulate_pairs(product: Product, sums: Any, x: Pointer, weights: Pointer, 
             index, slot = half * tile + pixel, 2 * couple * tile + pixel
             if couple == 0 and index % 2 == 0:
                 values[index], values[index + 1] = _four_values(x + 2 * index)
-            sums[slot + tile] = dot_pairs(sums[slot + tile], values[index], high)
-            sums[slot] = dot_pairs(sums[slot], values[index], low)
+            sums[slot + tile] = in_turn(dot_pairs(sums[slot + tile], values[index], high))
+            sums[slot] = in_turn(dot_pairs(sums[slot], values[index], low))
 
 
 @kernel
@@ -92,6 +95,7 @@ def multiply_patches(product: Product, patches: Pointer, pixels: Any) -> None:
     sums = registers(splat(product.one, 0, product.accumulator))
     weights = product.weights
     for turn in span(0, (product.filters + block - 1) // block):
+        first = turn * block
         for slot in unrolled(tile * block):
             sums[slot] = splat(product.one, 0, product.accumulator)
         x = patches
@@ -104,7 +108,9 @@ def multiply_patches(product: Product, patches: Pointer, pixels: Any) -> None:
             slot = index // tile * 2 * tile + index % tile
             scaled = cast(sums[slot + tile] - sums[slot], "int32")
             sums[slot + tile] = cast(shift_exactly(scaled, 8), product.accumulator)
-        for index in unrolled(block):
-            channel = turn * block + index
-            if index <= (product.filters - 1) % block or channel < product.filters:
-                finish_pixels(product.one, product.epilogue, sums, index * tile, pixels, channel)
+        # As with pixels, filters past the last go first, to where that one will then be stored.
+        for later in unrolled(block):
+            index = offset = block - 1 - later
+            if index > (product.filters - 1) % block:
+                offset = np.int64(min(np.int32(index), np.int32(product.filters - 1 - first)))
+            finish_pixels(product.one, product.epilogue, sums, index * tile, pixels, first, offset)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from runner.frontend.graph.tensor import Shape
 from runner.kernels.arguments import Address, Extent, Lanes, Static
 from runner.kernels.elementwise.expression import Strided, evaluate, line_start
+from runner.kernels.simd.loops import span
 from runner.kernels.simd.memory import store_part
 from runner.kernels.simd.types import Simd, kernel
 
@@ -20,8 +21,8 @@ def _run_line(
 ) -> None:
     row, plane, line = start
     whole = length - length % simd.lanes
-    for element in range(0, whole, simd.lanes):
-        position = (row, plane, line, element)
+    for turn in span(0, whole // simd.lanes):
+        position = (row, plane, line, turn * simd.lanes)
         result = evaluate(simd, expression, operands, position, simd.lanes)
         store_part(line_start(output, position), result, simd.lanes)
     if whole < length:

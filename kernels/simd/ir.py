@@ -96,12 +96,13 @@ def load_volatile(build: Builder, address: Value, type_: Any, align: int) -> Val
     return loaded
 
 
-def hidden(build: Builder, value: Value) -> Value:
-    """The same value, of which LLVM then knows nothing. It costs a store and a load."""
-    with build.goto_entry_block():
-        slot = build.alloca(value.type)
-    build.store(value, slot)
-    return load_volatile(build, slot, value.type, 4)
+def hidden(build: Builder, value: Value, register: str = "r") -> Value:
+    """The same value, of which LLVM then knows nothing, and which it must have computed by now.
+
+    This is an empty piece of assembly, the only kind that llvmlite can emit for another processor.
+    """
+    signature = ir.FunctionType(value.type, [value.type])
+    return build.asm(signature, "", f"={register},0", [value], side_effect=True)
 
 
 def shuffle(build: Builder, a: Value, b: Value, indices: Iterable[int]) -> Value:

@@ -32,7 +32,9 @@ class _CounterModel(models.StructModel):
 
 
 def _counter(build: Builder, start: Value, stop: Value) -> Value:
-    return cgutils.make_anonymous_struct(build, [cgutils.alloca_once_value(build, start), stop])
+    """It holds the last value given out, so that LLVM sees one variable that steps at the end."""
+    position = cgutils.alloca_once_value(build, build.sub(start, start.type(1)))
+    return cgutils.make_anonymous_struct(build, [position, stop])
 
 
 @word
@@ -57,8 +59,8 @@ def _advance(context: Any, build: Builder, signature: Any, values: Any, result: 
         loop.operands = (loop, request)  # LLVM tells loops apart by a node that refers to itself
         build.block.unrolled_loop = loop
     position, stop = (build.extract_value(values[0], field) for field in range(2))
-    current = build.load(position)
-    build.store(build.add(current, stop.type(1), flags=["nsw"]), position)
+    current = build.add(build.load(position), stop.type(1), flags=["nsw"])
+    build.store(current, position)
     result.set_valid(build.icmp_signed("<", current, stop))
     result.yield_(build.sext(current, I64))
 

@@ -10,7 +10,18 @@ from llvmlite import ir
 from numba import types
 
 from runner.kernels.arguments import element_bytes
-from runner.kernels.simd.ir import I32, I64, Builder, Form, Value, convert, hidden, load_volatile
+from runner.kernels.simd.ir import (
+    I1,
+    I32,
+    I64,
+    Builder,
+    Form,
+    Value,
+    call_llvm,
+    convert,
+    hidden,
+    load_volatile,
+)
 from runner.kernels.simd.lanewise import primitive_word
 from runner.kernels.simd.operators import as_vector
 from runner.kernels.simd.types import LanesType, PointerType, VectorType, element_of, kernel
@@ -29,6 +40,19 @@ def scalar(number: Any, like: Any) -> Word:
 @word
 def opaque(x: Any) -> Word:
     return Word(x, hidden)
+
+
+@word
+def in_turn(x: VectorType) -> Word:
+    return primitive_word("in_turn", x.form, x)
+
+
+@word
+def rarely(condition: Any) -> Word:
+    """The condition, with a hint that what it guards is not worth keeping registers for."""
+    return Word(
+        types.boolean, lambda build, holds: call_llvm(build, "expect", I1, [I1], holds, I1(False))
+    )
 
 
 @word

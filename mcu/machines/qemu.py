@@ -83,7 +83,7 @@ class QemuMachine:
         self._poke(_MPU_CONTROL, 1)
         start = self._word(_COUNTER)
         self.call(_COUNT_DOWN, _CALIBRATION_TURNS)
-        ticks = self._word(_COUNTER) - start
+        ticks = (self._word(_COUNTER) - start) % 2**32
         self._ticks_per_instruction = round(ticks / (2 * _CALIBRATION_TURNS + 1), 3)
 
     def _ask(self, request: str) -> str:

@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from runner.kernels.simd.ir import I32, Value, call_llvm, convert, shuffle
+from runner.kernels.simd.ir import I32, Value, call_llvm, convert, hidden, shuffle
 from runner.kernels.simd.primitives import Site
 
 
@@ -143,3 +143,11 @@ def even_bytes(site: Site, x: Value) -> Value:
     build = site.build
     signs = build.mul(build.and_(x, I32(0x00800080)), I32(0x1FE))
     return build.or_(build.and_(x, I32(0x00FF00FF)), signs)
+
+
+def in_turn(site: Site, x: Value) -> Value:
+    """Keeps a device's sum where it is written. LLVM would put it off, and spill its operands."""
+    if not site.target.is_device or site.result.bits != 32:
+        return x
+    has_fpu = site.target.triple.endswith("hf")
+    return hidden(site.build, x, "t" if site.result.is_float and has_fpu else "r")
