@@ -73,7 +73,9 @@ def _place(patches: Patches, patch: Pointer, start: int, offset: int, stride: in
 
 
 @kernel
-def _gather_tap(patches: Patches, patch: Pointer, start: int, source: Pointer, channels: int) -> None:
+def _gather_tap(
+    patches: Patches, patch: Pointer, start: int, source: Pointer, channels: int
+) -> None:
     lanes, unroll = patches.granule.lanes, patches.unroll[2]
     step = lanes * unroll
     for turn in span(0, channels // step):

@@ -2,8 +2,6 @@
 
 import ml_dtypes
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 
 from runner.frontend.compose import linear, shapes

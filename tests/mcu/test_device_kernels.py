@@ -106,7 +106,9 @@ def test_requantization_equals_the_hosts_at_ties_and_in_dead_filters(device, fir
     np.testing.assert_array_equal(y, run_graph(graph, {"x": x})[0])
 
 
-@pytest.mark.parametrize(("device", "seed"), [on(n, s, slow=True) for s, n in enumerate([*DEVICES] * 3)])
+@pytest.mark.parametrize(
+    ("device", "seed"), [on(n, s, slow=True) for s, n in enumerate([*DEVICES] * 3)]
+)
 def test_random_graphs_equal_tflite_micro(device, seed, tmp_path):
     writer = random_graph(seed)
     feeds = writer.feeds()

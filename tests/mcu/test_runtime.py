@@ -46,7 +46,10 @@ def test_conversions_between_floats_and_64_bits(dtype):
     feeds = {"integers": integers, "floats": integers.astype(np.float32) * np.float32(0.37)}
 
     def make(build, integers, floats):
-        return [build.elementwise(term(integers).cast(np.float32)), build.elementwise(term(floats).cast(dtype))]
+        return [
+            build.elementwise(term(integers).cast(np.float32)),
+            build.elementwise(term(floats).cast(dtype)),
+        ]
 
     floats, truncated = emulate_graph(build_graph(make, feeds), feeds)
     np.testing.assert_array_equal(floats, integers.astype(np.float32))
