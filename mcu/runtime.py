@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.kernels.simd.lanewise import first_lane
+from runner.kernels.simd.loops import span
 from runner.kernels.simd.scalar import opaque, scalar
 from runner.kernels.simd.types import Pointer, kernel
 
 _TOP_BIT = -(2**63)
-_LOW_WORD = 2**32 - 1
 
 
 @kernel
 def restore(state: Pointer, initial: Pointer, step: int, size: int) -> None:
-    for index in range(size):
+    for index in span(0, size):
         state[index] = initial[index * step]
 
 
@@ -64,17 +64,19 @@ def multiply(a: int, b: int) -> int:
 
 @kernel
 def shift_left(x: int, count: int) -> int:
-    x = x << 32 if count & 32 else x
-    for _ in range(count & 31):
+    for _ in span(0, count >> 3):
+        x <<= 8
+    for _ in span(0, count & 7):
         x <<= 1
     return x
 
 
 @kernel
 def shift_right(x: int, count: int, is_signed: int) -> int:
-    if count & 32:
-        x = x >> 32 if is_signed else x >> 32 & _LOW_WORD
-    for _ in range(count & 31):
+    kept = -1 if is_signed else 2**56 - 1
+    for _ in span(0, count >> 3):
+        x = x >> 8 & kept
+    for _ in span(0, count & 7):
         x = x >> 1 if is_signed else _halved(x)
     return x
 

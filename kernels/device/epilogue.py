@@ -22,9 +22,9 @@ def finish_pixels(
 ) -> None:
     """Stores channel `first + offset` of a tile, from `sums[slot]` on.
 
-    It differs from the host's `finish` in keeping those two apart, so that LLVM finds addresses once
-    for a block of filters. `pixels` is (the first, how many are in use, how many a tile has). Unused
-    ones go first, to where the last in use will then be stored: that needs no branch.
+    Unlike the host's `finish` it keeps those two apart, so that LLVM works addresses out once for a
+    block of filters. `pixels` is (the first, how many are in use, how many a tile has). Unused ones
+    go first, to where the last in use will then be stored: that needs no branch.
     """
     start, used, tile = pixels
     for turn in unrolled(tile):
