@@ -85,7 +85,9 @@ def compile_firmware(
     optimized = linking.optimized_module(module, kernels, {*entries, *local}, target)
     # Any sooner, LLVM would drop the helpers: nothing calls them until it picks instructions.
     linking.keep_only(optimized, entries)
-    return linking.target_machine(target).emit_object(optimized)
+    code = linking.target_machine(target).emit_object(optimized)
+    # Bare-metal GCC writes no such note, and its linker warns if only some objects have one.
+    return b".comment.unused".join(code.rsplit(b".note.GNU-stack", 1))
 
 
 def _define_function(module: ir.Module, name: str, function: Function, constants: Value) -> Value:
