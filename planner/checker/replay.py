@@ -195,8 +195,11 @@ def _is_declared(layer: BoundLayer, step: Step, x: Tensor, read: Region, stored:
     if len(layer.launches) > 1 or x not in launch.leads or x not in launch.bands:
         return False
     band = launch.bands[x]
+    # Both sides are straight lines in the row, but for a bend where the window leaves the padding.
+    bend = band.before // max(band.stride, 1)
     return all(
         stored.address + row * y.nbytes // launch.rows + launch.leads[x]
         <= read.address + band.touched(row, row + 1).start * x.nbytes // band.rows
-        for row in range(step.first, step.last)
+        for row in (step.first, bend, bend + 1, step.last - 1)
+        if step.first <= row < step.last
     )
