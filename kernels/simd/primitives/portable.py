@@ -2,7 +2,7 @@
 
 from llvmlite import ir
 
-from runner.kernels.simd.ir import I32, Value, call_llvm, convert, hidden, shuffle
+from runner.kernels.simd.ir import I32, Form, Value, call_llvm, convert, hidden, shuffle
 from runner.kernels.simd.primitives import Site
 
 
@@ -10,6 +10,13 @@ def dot(site: Site, sums: Value, a: Value, b: Value) -> Value:
     """Adds to each lane the products of its own group of neighbours in a and b."""
     build, result = site.build, site.result
     depth = site.operands[1].lanes // result.lanes
+    if result.lanes == 1 < depth and not result.is_float:
+        (a_form, b_form), wide = site.operands[1:], Form(result.element, depth)
+        products = build.mul(
+            convert(build, a, a_form, wide.element), convert(build, b, b_form, wide.element)
+        )
+        total = call_llvm(build, "vector.reduce.add", sums.type, [wide.type], products)
+        return build.add(sums, total)
     for position in range(depth):
         picks = range(position, result.lanes * depth, depth)
         x, y = (
