@@ -108,12 +108,12 @@ class Shared:
 class Layer(Generic[OpT]):
     """A device's kernel is bound again in other ways, and the planner picks one by its cost.
 
-    If `frugal`, it may give up speed for less scratch. If `by_rows`, it will be called for a row or
-    two at a time. Either way it must keep the same rows, bands and grain.
+    `frugal` counts up from 0 for as long as the kernel answers with less scratch. If `by_rows`, it
+    will be called for a few rows at a time. It must always keep the same rows, bands and grain.
     """
 
     def __init__(
-        self, node: Node[OpT], shared: Shared, frugal: bool = False, by_rows: bool = False
+        self, node: Node[OpT], shared: Shared, frugal: int = 0, by_rows: bool = False
     ) -> None:
         self.node = node
         self.frugal = frugal

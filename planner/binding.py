@@ -1,7 +1,8 @@
 """Picks each node's kernel and lets it declare its launches."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any
 
 from runner.frontend.errors import OptionError
 from runner.frontend.graph.graph import Graph, Node
@@ -14,14 +15,6 @@ from runner.planner.plan import BoundLayer
 from runner.planner.views import layout_of, view_through
 
 VIEW = "view"
-
-
-class Alternatives(NamedTuple):
-    """The other ways to run a layer, which help to save memory."""
-
-    frugal: BoundLayer | None = None  # has less scratch
-    by_rows: BoundLayer | None = None  # wastes less in a cascade's short calls
-    accumulating: BoundLayer | None = None  # keeps sums in place of its input
 
 
 def forced_kernels(graph: Graph, by_layer: Mapping[str, str]) -> dict[Node[Any], str]:
@@ -57,27 +50,33 @@ class Binder:
     def bind(self, node: Node[Any], views: Mapping[Tensor, View]) -> BoundLayer:
         return self._bind(self._layer(node, views))
 
-    def alternatives(self, fast: BoundLayer, views: Mapping[Tensor, View]) -> Alternatives:
-        node = fast.node
-        if not fast.launches:
-            return Alternatives()
+    def variants(
+        self, fast: BoundLayer, views: Mapping[Tensor, View], by_rows: bool
+    ) -> list[BoundLayer]:
+        """The ways in which a device's kernel can run the layer, with less and less scratch."""
+        variants = [fast]
+        if by_rows and any(launch.cost for launch in fast.launches):
+            variants.append(self._bind(self._layer(fast.node, views, by_rows=True)))
+        for frugal in count(1):
+            if not (scratch_bytes := variants[-1].scratch_bytes):
+                break
+            variant = self._bind(self._layer(fast.node, views, frugal, by_rows))
+            if variant.scratch_bytes >= scratch_bytes:
+                break
+            variants.append(variant)
+        return [variant for variant in variants if _cuts(variant) == _cuts(fast)]
 
-        def variant(**way: bool) -> BoundLayer | None:
-            bound = self._bind(self._layer(node, views, **way))
-            return bound if _cuts(bound) == _cuts(fast) else None
-
-        frugal = variant(frugal=True) if fast.scratch_bytes else None
-        by_rows = variant(by_rows=True) if fast.launches[0].cost else None
-        return Alternatives(frugal, by_rows, self._accumulating(self._layer(node, views)))
-
-    def _accumulating(self, layer: Layer[Any]) -> BoundLayer | None:
-        if layer.node in self._forced or (launch := accumulating(layer)) is None:
+    def accumulating(self, node: Node[Any], views: Mapping[Tensor, View]) -> BoundLayer | None:
+        layer = self._layer(node, views)
+        if node in self._forced or (launch := accumulating(layer)) is None:
             return None
-        return BoundLayer(layer.node, launch.function.__name__, (launch,), layer.scratch_bytes)
+        return BoundLayer(node, launch.function.__name__, (launch,), layer.scratch_bytes)
 
-    def _layer(self, node: Node[Any], views: Mapping[Tensor, View], **way: bool) -> Layer[Any]:
+    def _layer(
+        self, node: Node[Any], views: Mapping[Tensor, View], frugal: int = 0, by_rows: bool = False
+    ) -> Layer[Any]:
         shared = Shared(self._target, self._graph.truncates_bfloat16, views, self._packed)
-        return Layer(node, shared, **way)
+        return Layer(node, shared, frugal, by_rows)
 
     def _bind(self, layer: Layer[Any]) -> BoundLayer:
         node = layer.node

@@ -18,12 +18,8 @@ def lay_out(lives: Lifetimes, target: Target, choices: Sequence[Choice] = ()) ->
     """Layers that no choice covers run whole and in their fastest way."""
     layers = list(lives.layers)
     for choice in choices:
-        layers[choice.segment.start : choice.segment.start + len(choice.layers)] = choice.layers
-    cascades = {
-        range(choice.segment.start, choice.segment.start + len(choice.layers)): choice
-        for choice in choices
-        if choice.segment.calls
-    }
+        layers[choice.segment.start : choice.segment.span.stop] = choice.layers
+    cascades = {choice.segment.span: choice for choice in choices if choice.segment.calls}
     cascade_of = {number: span for span in cascades for number in span}
     homes = homes_in_inputs(lives, cascade_of)
     lives = Lifetimes(lives.graph, layers, moved_views(lives.views, homes))

@@ -39,8 +39,7 @@ def make_plan(
     binder = Binder(graph, target, kernels or {})
     lives = _ordered_and_bound(graph, target, binder)
     if target.is_device:
-        alternatives = [binder.alternatives(layer, lives.views) for layer in lives.layers]
-        plan = _Candidates(Segments(lives, alternatives), target).best(optimize, ram)
+        plan = _Candidates(Segments(lives, binder), target).best(optimize, ram)
     else:
         plan = lay_out(lives, target)
     if ram is not None and plan.arena_bytes > ram:

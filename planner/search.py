@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runner.frontend.graph.tensor import Tensor
+from runner.planner.chase import Chase
 from runner.planner.lifetimes import Lifetimes
 from runner.planner.plan import BoundLayer
-from runner.planner.segments import Chase, Segment, Segments, instructions
+from runner.planner.segments import Segment, Segments, instructions
 
 LONGEST_CASCADE = 40
 STRIPES = (3, 2, 1)  # rows in a call: more take more bytes and fewer instructions
@@ -114,7 +115,7 @@ class Search:
         calling, windows = 0.0, 0
         for start in reversed(range(max(stop - LONGEST_CASCADE, 0), stop)):
             layer, sums = lives.layers[start], accumulates and start == stop - 1
-            if not (sums or segments.cascades[start]):
+            if not (sums or segments.can_cascade[start]):
                 return
             if not layer.launches:
                 continue

@@ -75,7 +75,7 @@ def _tiles(layer: Layer[Conv], operands: Operands, group: int) -> list[Tile]:
 
 def _best_tile(layer: Layer[Conv], operands: Operands, group: int) -> Tile:
     *image, filters = layer.output.shape
-    pixels = 1 if layer.frugal else math.prod(image)
+    pixels = math.prod(image)
 
     def instructions(tile: Tile) -> float:
         count = -(-pixels // tile.pixels) * -(-filters // tile.block)
@@ -83,7 +83,9 @@ def _best_tile(layer: Layer[Conv], operands: Operands, group: int) -> Tile:
         ragged = 0.02 * bool(image[2] % tile.pixels) + 0.05 * bool(filters % tile.block)
         return count * tile.instructions(group) * (1 + ragged)
 
-    return min(_tiles(layer, operands, group), key=instructions)
+    tiles = _tiles(layer, operands, group)
+    widest = max(1, min(tiles, key=instructions).pixels - layer.frugal)
+    return min((tile for tile in tiles if tile.pixels <= widest), key=instructions)
 
 
 def largest_divisor(number: int, limit: int) -> int:
