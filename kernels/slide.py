@@ -1,4 +1,6 @@
-"""Moves the rows that a cascade still needs down to the start of their window."""
+"""Moves a tensor, or the rows of it that a cascade still needs. The two places may overlap."""
+
+from typing import NamedTuple
 
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels.arguments import Address, Lanes
@@ -11,20 +13,28 @@ WORD = 4
 SLIDE_COST = Cost(per_row=4, per_call=50)
 
 
+class Move(NamedTuple):
+    source: Pointer  # the tensor's word 0
+    destination: Pointer  # of the first word that moves
+    is_upward: int
+
+
 @kernel
-def slide_words(
-    several: Simd, one: Simd, source: Pointer, window: Pointer, first: int, last: int
-) -> None:
-    count = last - first
-    turns = count // several.lanes
-    for turn in span(0, turns):
-        word = turn * several.lanes
-        store(window + word, load(several, source + (first + word)))
-    for word in span(turns * several.lanes, count):
-        store(window + word, load(one, source + (first + word)))
+def _move_vectors(simd: Simd, move: Move, first: int, start: int, count: int) -> None:
+    for turn in span(0, count):
+        word = start + (count - 1 - turn if move.is_upward else turn) * simd.lanes
+        store(move.destination + word, load(simd, move.source + (first + word)))
 
 
-def slide(tensor: Tensor, window: Tensor) -> Launch:
+@kernel
+def slide_words(several: Simd, one: Simd, move: Move, first: int, last: int) -> None:
+    turns, rest = divmod(last - first, several.lanes)
+    _move_vectors(several, move, first, rest if move.is_upward else 0, turns)
+    _move_vectors(one, move, first, 0 if move.is_upward else turns * several.lanes, rest)
+
+
+def slide(tensor: Tensor, destination: Tensor, is_upward: bool = False) -> Launch:
     """Its rows are the tensor's 32-bit words."""
-    arguments = (Lanes(4), Lanes(1), Address(tensor, "uint32"), Address(window, "uint32"))
-    return Launch(slide_words, arguments, -(-tensor.nbytes // WORD), cost=SLIDE_COST)
+    move = Move(Address(tensor, "uint32"), Address(destination, "uint32"), is_upward)
+    words = -(-tensor.nbytes // WORD)
+    return Launch(slide_words, (Lanes(4), Lanes(1), move), words, cost=SLIDE_COST)

@@ -1,4 +1,4 @@
-"""From chosen segments to a plan: steps, buffers and their offsets."""
+"""From chosen segments to a plan: buffers, their offsets, and steps."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,106 +7,128 @@ from runner.frontend.graph.tensor import Tensor
 from runner.kernels.slide import WORD, slide
 from runner.kernels.targets import Target
 from runner.planner.allocation import QUICK, THOROUGH, Buffer, Overlap, allocate, live_bytes
-from runner.planner.cascade import Slide
 from runner.planner.in_place import homes_in_inputs, moved_views
 from runner.planner.lifetimes import Lifetimes
-from runner.planner.plan import BoundLayer, Kind, Placement, Plan, Step
+from runner.planner.plan import Kind, Placement, Plan, Step
 from runner.planner.search import Choice
 
 
 def lay_out(lives: Lifetimes, target: Target, choices: Sequence[Choice] = ()) -> Plan:
-    """Layers that no choice covers run whole and in their fastest way."""
-    layers = list(lives.layers)
-    for choice in choices:
-        layers[choice.segment.start : choice.segment.span.stop] = choice.layers
-    cascades = {choice.segment.span: choice for choice in choices if choice.segment.calls}
-    cascade_of = {number: span for span in cascades for number in span}
-    homes = homes_in_inputs(lives, cascade_of)
-    lives = Lifetimes(lives.graph, layers, moved_views(lives.views, homes))
-
-    def throughout_cascades(buffer: Buffer) -> Buffer:
-        size, first, last = buffer
-        return Buffer(size, cascade_of.get(first, [first])[0], cascade_of.get(last, [last])[-1])
-
-    def scratch_of(number: int, layer: BoundLayer) -> Buffer:
-        buffer = Buffer(layer.scratch_bytes, number, number)
-        lasts = any(launch.accumulates for launch in layer.launches)
-        return throughout_cascades(buffer) if lasts else buffer
-
-    windows = {x: w.buffer for choice in choices for x, w in choice.segment.windows.items()}
-    owned = {x: windows.get(x) or throughout_cascades(lives.buffer(x)) for x in lives.born}
-    buffers = [*owned.values(), *(scratch_of(*each) for each in enumerate(layers))]
-    index = {x: number for number, x in enumerate(owned)}
-    overlaps = [
-        Overlap(index[chase.output], index[lives.base(chase.input)], chase.distance)
-        for chase in filter(None, (choice.chase for choice in choices))
-    ]
+    """Without choices, each layer runs whole and in its fastest way."""
+    layout = _Layout(lives, choices)
+    owned, overlaps = layout.buffers()
+    layers = layout.lives.layers
+    buffers = [*owned.values(), *map(layout.scratch, range(len(layers)))]
     starts = allocate(buffers, target.alignment, overlaps, THOROUGH if target.is_device else QUICK)
 
     offsets = dict(zip(owned, starts, strict=False))
-    for x, view in lives.views.items():
+    for x, view in layout.lives.views.items():
         offsets[x] = offsets[view.base] + view.offset * x.dtype.itemsize
-    rolling: dict[Tensor, list[Tensor]] = {x: [x] for x in windows}
-    for x, view in lives.views.items():
-        rolling.get(view.base, []).append(x)
-    window_starts = {x: replace(x) for x in windows}  # stand-ins whose addresses never roll
-    offsets |= {stand_in: offsets[x] for x, stand_in in window_starts.items()}
-
-    steps: list[Step] = []
-    for number, layer in enumerate(layers):
-        if number not in cascade_of:
-            steps += [Step(number, launch, 0, launch.rows) for launch in layer.launches]
-        elif number == cascade_of[number].start:
-            steps += _cascade_steps(cascades[cascade_of[number]], rolling, window_starts)
-
-    labels = _labels(lives, windows)
+    offsets |= {layout.stand_ins[x]: offsets[x] for x in layout.windows}
+    labels = list(map(layout.labels().__getitem__, owned))
+    labels += [(layer.node.name, "scratch") for layer in layers]
     placements = [
-        Placement(*label, start, *buffer)
-        for label, start, buffer in zip(labels, starts, buffers, strict=True)
+        Placement(name, kind, start, *buffer)
+        for (name, kind), start, buffer in zip(labels, starts, buffers, strict=True)
         if buffer.size
     ]
     return Plan(
         lives.graph,
         target,
         tuple(layers),
-        tuple(steps),
-        lives.views,
+        tuple(layout.steps(offsets)),
+        layout.lives.views,
         offsets,
         tuple(starts[len(owned) :]),
         tuple(placements),
         tuple(live_bytes(buffers, overlaps)[: len(layers)]),
         max((p.offset + p.size for p in placements), default=0),
-        tuple(cascades),
+        tuple(choice.segment.span for choice in choices if choice.segment.calls),
     )
 
 
-def _cascade_steps(
-    choice: Choice, rolling: Mapping[Tensor, list[Tensor]], window_starts: Mapping[Tensor, Tensor]
-) -> Iterator[Step]:
-    """`rolling` has each tensor that has a window, with its views."""
-    segment = choice.segment
-    sliders = {x: slide(x, window_starts[x]) for x in segment.windows}
-    due: dict[int, Slide] = {s.before: s for w in segment.windows.values() for s in w.slides}
-    origins: dict[Tensor, int] = {}
-    for position, call in enumerate(segment.calls):
-        if position in due:
-            kept = due[position].kept
-            if kept:
-                words = kept.start // WORD, -(-kept.stop // WORD)
-                yield Step(call.layer, sliders[call.output], *words, origins)
-            origins = origins | dict.fromkeys(rolling[call.output], kept.start)
-        (launch,) = choice.layers[call.layer - segment.start].launches
-        yield Step(call.layer, launch, call.first, call.last, origins)
+class _Layout:
+    def __init__(self, lives: Lifetimes, choices: Sequence[Choice]) -> None:
+        self._choices = choices
+        self._cascade_of = {
+            n: c.segment.span for c in choices if c.segment.calls for n in c.segment.span
+        }
+        layers = [layer for choice in choices for layer in choice.layers] or lives.layers
+        views = moved_views(lives.views, homes_in_inputs(lives, self._cascade_of))
+        self.lives = Lifetimes(lives.graph, layers, views)
+        self.windows = {x: w.buffer for c in choices for x, w in c.segment.windows.items()}
+        lifted = [self.lives.base(c.chase.input) for c in choices if c.chase and c.lifts]
+        # For each base that moves, a tensor whose address is where it slides to.
+        self.stand_ins = {x: replace(x) for x in (*self.windows, *lifted)}
+        self._families = {x: [x] for x in self.stand_ins}
+        for x, view in views.items():
+            self._families.get(view.base, []).append(x)
 
+    def _throughout_cascades(self, buffer: Buffer) -> Buffer:
+        size, first, last = buffer
+        spans = self._cascade_of
+        return Buffer(size, spans.get(first, [first])[0], spans.get(last, [last])[-1])
 
-def _labels(lives: Lifetimes, windows: Mapping[Tensor, Buffer]) -> list[tuple[str, Kind]]:
-    """For each base, then for each layer's scratch. A tensor goes by the layer that makes it."""
-    graph = lives.graph
-    labels: dict[Tensor, tuple[str, Kind]] = {}
-    for layer in lives.layers:
-        for y in layer.node.outputs:
-            labels[y] = (y.name or layer.node.name, "window" if y in windows else "activation")
-    labels |= {lives.base(y): (name, "output") for name, y in graph.outputs.items()}
-    labels |= {x: (name, "input") for name, x in graph.inputs.items()}
-    labels |= {x: (x.name or "state", "state") for x in lives.states}
-    return [*map(labels.__getitem__, lives.born), *((x.node.name, "scratch") for x in lives.layers)]
+    def scratch(self, number: int) -> Buffer:
+        layer = self.lives.layers[number]
+        buffer = Buffer(layer.scratch_bytes, number, number)
+        lasts = any(launch.accumulates for launch in layer.launches)
+        return self._throughout_cascades(buffer) if lasts else buffer
+
+    def buffers(self) -> tuple[dict[Tensor, Buffer], list[Overlap]]:
+        lives = self.lives
+        owned = {x: self._throughout_cascades(lives.buffer(x)) for x in lives.born} | self.windows
+        chases = []
+        for choice in self._choices:
+            segment, chase, lifts = choice.segment, choice.chase, choice.lifts
+            if chase:
+                x = lives.base(chase.input)
+                if lifts:
+                    owned[self.stand_ins[x]] = owned[x]._replace(first=segment.start)
+                    owned[x] = owned[x]._replace(last=segment.start - 1)
+                chases.append((chase.output, self.stand_ins[x] if lifts else x, chase.distance))
+        index = {x: number for number, x in enumerate(owned)}
+        return owned, [Overlap(index[y], index[x], distance) for y, x, distance in chases]
+
+    def labels(self) -> dict[Tensor, tuple[str, Kind]]:
+        """A tensor goes by the name of the layer that makes it."""
+        lives, graph = self.lives, self.lives.graph
+        labels: dict[Tensor, tuple[str, Kind]] = {
+            y: (y.name or node.name, "window" if y in self.windows else "activation")
+            for node in graph.nodes
+            for y in node.outputs
+        }
+        labels |= {lives.base(y): (name, "output") for name, y in graph.outputs.items()}
+        labels |= {x: (name, "input") for name, x in graph.inputs.items()}
+        labels |= {x: (x.name or "state", "state") for x in lives.states}
+        return labels | {stand_in: labels[x] for x, stand_in in self.stand_ins.items()}
+
+    def steps(self, offsets: Mapping[Tensor, int]) -> list[Step]:
+        steps: list[Step] = []
+        starting = {choice.segment.start: choice for choice in self._choices}
+        for number, layer in enumerate(self.lives.layers):
+            choice, origins = starting.get(number), {}
+            if choice and choice.chase and choice.lifts:
+                x = self.lives.base(choice.chase.input)
+                if rise := offsets[self.stand_ins[x]] - offsets[x]:
+                    launch = slide(choice.chase.input, self.stand_ins[x], is_upward=rise > 0)
+                    steps.append(Step(steps[-1].layer, launch, 0, launch.rows))
+                    origins = dict.fromkeys(self._families[x], -rise)
+            if number not in self._cascade_of:
+                steps += [Step(number, each, 0, each.rows, origins) for each in layer.launches]
+            elif choice:
+                steps += self._cascade_steps(choice, origins)
+        return steps
+
+    def _cascade_steps(self, choice: Choice, origins: dict[Tensor, int]) -> Iterator[Step]:
+        segment = choice.segment
+        sliders = {x: slide(x, self.stand_ins[x]) for x in segment.windows}
+        due = {s.before: s.kept for window in segment.windows.values() for s in window.slides}
+        for position, call in enumerate(segment.calls):
+            if (kept := due.get(position)) is not None:
+                if kept:
+                    words = kept.start // WORD, -(-kept.stop // WORD)
+                    yield Step(call.layer, sliders[call.output], *words, origins)
+                origins = origins | dict.fromkeys(self._families[call.output], kept.start)
+            (launch,) = self.lives.layers[call.layer].launches
+            yield Step(call.layer, launch, call.first, call.last, origins)

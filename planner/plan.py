@@ -34,7 +34,7 @@ class Step(NamedTuple):
     launch: Launch
     first: int
     last: int
-    # For each tensor that rolls through a window: how many of its bytes have left the window.
+    # For each tensor that has moved: how far below its offset its first byte now is, or would be.
     origins: Mapping[Tensor, int] = {}
 
 

@@ -1,7 +1,6 @@
 """Makes a plan: order, views, kernels, a device's search for less memory, offsets, the check."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from runner.frontend import limits
@@ -13,18 +12,14 @@ from runner.kernels.targets import Target
 from runner.planner.binding import Binder
 from runner.planner.budget import OverBudget
 from runner.planner.checker import check_plan
+from runner.planner.goals import Goals
 from runner.planner.in_place import homes_in_states, moved_views
 from runner.planner.layout import lay_out
 from runner.planner.lifetimes import Lifetimes
 from runner.planner.order import firing_order, least_peak_order
 from runner.planner.plan import Plan
-from runner.planner.search import Choice, Search, peak_of
 from runner.planner.segments import Segments
 from runner.planner.views import assign_views
-
-# The extra instructions that each goal allows, as a share of the fastest plan's.
-ALLOWANCES = {"speed": 0.0, "size": 0.15}
-_MOST_LAYOUTS = 6
 
 
 def make_plan(
@@ -39,7 +34,7 @@ def make_plan(
     binder = Binder(graph, target, kernels or {})
     lives = _ordered_and_bound(graph, target, binder)
     if target.is_device:
-        plan = _Candidates(Segments(lives, binder), target).best(optimize, ram)
+        plan = Goals(Segments(lives, binder), target).best(optimize, ram)
     else:
         plan = lay_out(lives, target)
     if ram is not None and plan.arena_bytes > ram:
@@ -80,45 +75,3 @@ def _ordered_and_bound(graph: Graph, target: Target, binder: Binder) -> Lifetime
         states.append(replace(state, updated=stored))
     graph = replace(graph, nodes=tuple(layer.node for layer in layers), states=tuple(states))
     return Lifetimes(graph, layers, views)
-
-
-class _Candidates:
-    """The search counts live bytes, and offsets may need more. So several limits are laid out."""
-
-    def __init__(self, segments: Segments, target: Target) -> None:
-        self._search = Search(segments)
-        self._lives = segments.lives
-        self._target = target
-
-    def best(self, optimize: str, ram: int | None) -> Plan:
-        plan = self._smallest(ALLOWANCES[optimize])
-        if ram is None or plan.arena_bytes <= ram:
-            return plan
-        fitting = next((each for each in self._descending(ram) if each.arena_bytes <= ram), None)
-        return fitting or min(plan, self._smallest(math.inf), key=lambda each: each.arena_bytes)
-
-    def _laid_out(self, choices: list[Choice]) -> Plan:
-        extra = sum(choice.extra for choice in choices) / (self._search.fastest or 1)
-        return replace(lay_out(self._lives, self._target, choices), extra_work=extra)
-
-    def _smallest(self, allowance: float) -> Plan:
-        lowest = self._search.lowest_limit(allowance)
-        tried = self._search.under(lowest, allowance) or []
-        best = self._laid_out(tried)
-        gap = best.arena_bytes - lowest
-        for step in range(1, _MOST_LAYOUTS):
-            limit = lowest + gap * step // _MOST_LAYOUTS
-            if limit >= best.arena_bytes or gap <= lowest // 100:
-                break
-            if (choices := self._search.under(limit, allowance)) and choices != tried:
-                tried = choices
-                best = min(best, self._laid_out(choices), key=lambda plan: plan.arena_bytes)
-        return best
-
-    def _descending(self, limit: int) -> Iterator[Plan]:
-        """Ever smaller and slower plans."""
-        for _ in range(2 * _MOST_LAYOUTS):
-            if not (choices := self._search.under(limit)):
-                return
-            yield self._laid_out(choices)
-            limit = min(peak_of(choices) - 1, limit * 99 // 100)

@@ -17,7 +17,7 @@ from runner.planner.plan import BoundLayer
 from runner.planner.segments import Segment, Segments, instructions
 
 LONGEST_CASCADE = 40
-STRIPES = (3, 2, 1)  # rows in a call: more take more bytes and fewer instructions
+STRIPES = (1, 2, 3)  # rows in a call: more take more bytes and fewer instructions
 _PRECISION = 0.002  # of the lowest limit
 
 
@@ -29,6 +29,7 @@ class Choice(NamedTuple):
     chase: Chase | None
     peak: int
     extra: float  # instructions
+    lifts: bool = False  # whether the chased input is first copied to a higher place
 
 
 def _fitted(segment: Segment, limit: float) -> Choice | None:
@@ -81,11 +82,9 @@ class Search:
         for stop in range(1, count + 1):
             if stop - reached > LONGEST_CASCADE:
                 return None
-            for segment in self._worth_trying(stop, limit, extra):
-                choice = _fitted(segment, limit)
-                if choice and extra[segment.start] + choice.extra < extra[stop]:
-                    extra[stop] = extra[segment.start] + choice.extra
-                    arrivals[stop], reached = choice, stop
+            for choice in self._ending_at(stop, limit, extra, most):
+                if (total := extra[choice.segment.start] + choice.extra) < extra[stop]:
+                    extra[stop], arrivals[stop], reached = total, choice, stop
         if reached < count:
             return None
         choices = []
@@ -94,18 +93,29 @@ class Search:
             reached = choices[-1].segment.start
         return choices[::-1]
 
-    def _worth_trying(self, stop: int, limit: float, extra: list[float]) -> Iterator[Segment]:
-        """Segments that end before layer `stop`. `extra[stop]` falls as they are tried."""
+    def _ending_at(
+        self, stop: int, limit: float, extra: list[float], most: float
+    ) -> Iterator[Choice]:
+        """Segments that end before layer `stop` and fit. `extra[stop]` falls as they are tried."""
         segments, lives = self._segments, self._lives
         if lives.carried[stop] > limit:
             return
-        if extra[stop - 1] < extra[stop]:
-            yield segments.alone(stop - 1)
-        if lives.layers[stop - 1].launches and extra[stop] > 0:
-            for accumulates in (False, True)[: 1 + segments.can_accumulate(stop - 1)]:
-                for stripe in STRIPES:
-                    for start in self._starts(stop, stripe, accumulates, limit, extra):
-                        yield segments.cascade(start, stop, stripe, accumulates)
+        if extra[stop - 1] < most and (choice := _fitted(segments.alone(stop - 1), limit)):
+            yield choice
+            if not choice.extra:  # a cascade that takes this layer in would rarely be cheaper
+                return
+        if not lives.layers[stop - 1].launches:
+            return
+        for accumulates in (False, True)[: 1 + segments.can_accumulate(stop - 1)]:
+            too_large = set()
+            for stripe in STRIPES:
+                for start in self._starts(stop, stripe, accumulates, limit, extra):
+                    if start in too_large:
+                        continue
+                    if choice := _fitted(segments.cascade(start, stop, stripe, accumulates), limit):
+                        yield choice
+                    else:
+                        too_large.add(start)
 
     def _starts(
         self, stop: int, stripe: int, accumulates: bool, limit: float, extra: list[float]

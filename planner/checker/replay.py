@@ -9,7 +9,7 @@ from runner.frontend.graph.ops.moves import Concat, Reshape
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels.arguments import Address
 from runner.kernels.layer import Launch
-from runner.kernels.slide import WORD
+from runner.kernels.slide import WORD, slide_words
 from runner.planner.checker.addresses import Grid, is_true_view, lies_on, places_of_parts
 from runner.planner.checker.contents import Contents, Region
 from runner.planner.checker.failures import Failure, PlanError
@@ -18,19 +18,23 @@ from runner.planner.plan import BoundLayer, Plan, Step
 
 def check_plan(plan: Plan) -> None:
     replay = _Replay(plan)
-    for number, steps in groupby(plan.steps, lambda step: step.layer):
+    for (number, is_slide), steps in groupby(plan.steps, _kind):
         replay.make_views_before(number)
-        layer, together = plan.layers[number], list(steps)
-        if len(layer.launches) > 1:
-            replay.run(layer, together)
-            continue
-        for step in together:
-            if step.launch in layer.launches:
-                replay.run(layer, [step])
-            else:
+        layer = plan.layers[number]
+        if is_slide:
+            for step in steps:
                 replay.slide(step)
+        elif len(layer.launches) > 1:
+            replay.run(layer, list(steps))
+        else:
+            for step in steps:
+                replay.run(layer, [step])
     replay.make_views_before(len(plan.layers))
     replay.finish()
+
+
+def _kind(step: Step) -> tuple[int, bool]:
+    return step.layer, step.launch.function is slide_words
 
 
 def _span(layer: BoundLayer, step: Step, tensor: Tensor) -> range:
@@ -153,14 +157,14 @@ class _Replay:
             self._contents.hold(layer, scratch)
 
     def slide(self, step: Step) -> None:
-        name = f"a slide before {_name(self._plan.layers[step.layer])}"
-        source, window = (x for x in step.launch.arguments if isinstance(x, Address))
+        name = f"a slide at {_name(self._plan.layers[step.layer])}"
+        source, window, is_upward = step.launch.arguments[-1]
         assert isinstance(source.owner, Tensor)
         old, start = self._plan.arena_offset(step, source), step.first * WORD
         new = self._plan.arena_offset(step, window) - start
         if old % WORD or new % WORD:
             raise PlanError(Failure.MISALIGNED, name)
-        if new > old:
+        if (new > old) != is_upward:
             raise PlanError(Failure.UNSAFE_OVERLAP, name)
         held = self._contents.held(source.owner)
         self._contents.require_inside(Region(old, start, step.last * WORD), name)

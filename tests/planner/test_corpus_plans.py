@@ -4,6 +4,7 @@ from statistics import geometric_mean
 
 import pytest
 
+import runner
 from runner.model import Model
 from runner.options import Options
 from runner.scheduler.assembly import assemble
@@ -60,3 +61,12 @@ def test_size_gives_the_answers_of_speed_with_dead_bytes_poisoned(name):
         inputs = list(signature.values.values())
         results.append([*instance.run(inputs), *instance.run(inputs)])  # twice, for the state
     assert_same_results(*results)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in BETTER_PEER if "mobilenet" not in name])
+def test_in_the_emulator_size_gives_the_same_answers_for_at_most_15_percent_more(name):
+    feeds = arrays(name, "inputs")
+    speed, size = (runner.emulate(device_model(name, goal), feeds) for goal in ("speed", "size"))
+    assert_same_results(size.outputs.values(), speed.outputs.values())
+    assert size.instructions <= 1.15 * speed.instructions

@@ -34,6 +34,17 @@ def test_a_cascade_crosses_a_residual_branch_into_an_accumulator(head):
     assert_equals_unshared(graph, plan)
 
 
+def test_lifts_keep_a_long_run_of_overlaps_at_its_lower_bound():
+    build = Network()
+    x = build.image(1, 6, 6, 16)
+    for _ in range(5):
+        x = build.same(x, 16, groups=16)
+    graph = build.graph(x)
+    staircase, lifted = (make_plan(graph, M4, optimize=goal) for goal in ("speed", "size"))
+    assert lifted.arena_bytes == lifted.lower_bound_bytes < staircase.arena_bytes
+    assert_equals_unshared(graph, lifted)
+
+
 def test_a_host_plan_neither_cascades_nor_overlaps():
     graph = residual_network()
     plan = make_plan(graph, host_target(), optimize="size")

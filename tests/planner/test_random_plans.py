@@ -1,13 +1,25 @@
 """Seeded graphs: many through the checker, and some run against a layout that shares nothing."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 from runner.kernels.targets import host_target
+from runner.mcu.build import build_firmware
+from runner.mcu.emulator import Emulator
 from runner.planner.planning import make_plan
 from tests.support import tflite_graphs
+from tests.support.graphs import run_plan
 from tests.support.networks import random_network
-from tests.support.plans import M4, assert_equals_unshared, smallest_plan
+from tests.support.plans import (
+    M4,
+    assert_equals_unshared,
+    assert_same_results,
+    random_feeds,
+    smallest_plan,
+    unshared_plan,
+)
 from tests.support.random_graphs import random_graph
 from tests.support.tflite_engines import assert_matches_engine
 
@@ -53,6 +65,15 @@ def test_device_plans_of_networks(seed):
     graph = random_network(seed, dtype_for(seed), length=4)
     assert_equals_unshared(graph, make_plan(graph, M4))
     assert_equals_unshared(graph, smallest_plan(graph))
+
+
+@pytest.mark.parametrize("seed", seeds(1, 12))
+def test_the_smallest_plan_in_the_emulator(seed):
+    graph = random_network(seed, dtype_for(seed), length=4)
+    feeds = random_feeds(graph)
+    with closing(Emulator(build_firmware(smallest_plan(graph)))) as emulator:
+        results = emulator.run(list(feeds.values()))
+    assert_same_results(results, run_plan(unshared_plan(graph, M4), feeds))
 
 
 @pytest.mark.parametrize("seed", seeds(1, 12))
