@@ -35,13 +35,14 @@ class Goals:
         return fitting or self._smallest(math.inf, self._smallest(SIZE_ALLOWANCE, plan))
 
     def _layouts(self, choices: list[Choice], limit: int, allowance: float) -> Iterator[Plan]:
-        """Without lifts, and if that passes the limit, with them."""
-        lifted = list(with_lifts(choices, self._lives, limit))
-        for each in (choices, lifted)[: 1 + (lifted != choices)]:
-            extra_work = sum(choice.extra for choice in each) / (self._search.fastest or 1)
-            if each is choices or extra_work <= allowance:
-                plan = replace(lay_out(self._lives, self._target, each), extra_work=extra_work)
-                yield plan
+        """With no lifts, and for as long as the arena is over the limit, with more of them."""
+        tried = None
+        for room in (math.inf, limit, peak_of(choices)):
+            lifted = list(with_lifts(choices, self._lives, room))
+            extra_work = sum(choice.extra for choice in lifted) / (self._search.fastest or 1)
+            if tried is None or (lifted != tried and extra_work <= allowance):
+                tried, plan = lifted, lay_out(self._lives, self._target, lifted)
+                yield replace(plan, extra_work=extra_work)
                 if plan.arena_bytes <= limit:
                     return
 

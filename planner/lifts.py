@@ -12,8 +12,10 @@ from runner.planner.lifetimes import Lifetimes
 from runner.planner.search import Choice
 
 
-def with_lifts(choices: Sequence[Choice], lives: Lifetimes, limit: int) -> Iterator[Choice]:
-    highest: dict[Tensor, int] = {}  # the offset that the stairs so far leave to a tensor, at best
+def with_lifts(choices: Sequence[Choice], lives: Lifetimes, limit: float) -> Iterator[Choice]:
+    highest: dict[
+        Tensor, float
+    ] = {}  # the offset that the stairs so far leave to a tensor, at best
     for choice in choices:
         segment, chase = choice.segment, choice.chase
         if chase:

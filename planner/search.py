@@ -18,6 +18,7 @@ from runner.planner.segments import Segment, Segments, instructions
 
 LONGEST_CASCADE = 40
 STRIPES = (1, 2, 3)  # rows in a call: more take more bytes and fewer instructions
+_NEGLIGIBLE = 0.005
 _PRECISION = 0.002  # of the lowest limit
 
 
@@ -72,8 +73,10 @@ class Search:
         self.fastest = sum(map(instructions, lives.layers))
         self._kept = {stripe: _kept_rows(lives, stripe) for stripe in STRIPES}
 
-    def under(self, limit: float, allowance: float = math.inf) -> list[Choice] | None:
-        """`allowance` is the most extra instructions, as a share of the fastest plan's."""
+    def under(
+        self, limit: float, allowance: float = math.inf, negligible: float = _NEGLIGIBLE
+    ) -> list[Choice] | None:
+        """Extra instructions, as shares of the fastest plan's: the most, and too few to fight."""
         count = len(self._lives.layers)
         most = math.nextafter(allowance * self.fastest, math.inf) if self.fastest else math.inf
         extra = [0.0] + [most] * count
@@ -82,9 +85,11 @@ class Search:
         for stop in range(1, count + 1):
             if stop - reached > LONGEST_CASCADE:
                 return None
-            for choice in self._ending_at(stop, limit, extra, most):
+            for choice in self._ending_at(stop, limit, extra):
                 if (total := extra[choice.segment.start] + choice.extra) < extra[stop]:
                     extra[stop], arrivals[stop], reached = total, choice, stop
+                if not choice.extra and total <= negligible * self.fastest:
+                    break
         if reached < count:
             return None
         choices = []
@@ -93,17 +98,13 @@ class Search:
             reached = choices[-1].segment.start
         return choices[::-1]
 
-    def _ending_at(
-        self, stop: int, limit: float, extra: list[float], most: float
-    ) -> Iterator[Choice]:
+    def _ending_at(self, stop: int, limit: float, extra: list[float]) -> Iterator[Choice]:
         """Segments that end before layer `stop` and fit. `extra[stop]` falls as they are tried."""
         segments, lives = self._segments, self._lives
         if lives.carried[stop] > limit:
             return
-        if extra[stop - 1] < most and (choice := _fitted(segments.alone(stop - 1), limit)):
+        if extra[stop - 1] < extra[stop] and (choice := _fitted(segments.alone(stop - 1), limit)):
             yield choice
-            if not choice.extra:  # a cascade that takes this layer in would rarely be cheaper
-                return
         if not lives.layers[stop - 1].launches:
             return
         for accumulates in (False, True)[: 1 + segments.can_accumulate(stop - 1)]:
@@ -143,7 +144,7 @@ class Search:
         while high - low > max(1, high * _PRECISION):
             # From above, so that few cascades are worked out for limits that nothing can meet.
             limit = max((low + high) // 2, high * 3 // 4)
-            if choices := self.under(limit, allowance):
+            if choices := self.under(limit, allowance, allowance / 3):
                 high = peak_of(choices)
             else:
                 low = limit
