@@ -1,5 +1,6 @@
 """The checker's model of the arena: which bytes of what are intact, and where."""
 
+import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -32,6 +33,18 @@ class Region(NamedTuple):
     def high(self) -> int:
         return self.address + self.stop
 
+    @property
+    def stripes(self) -> tuple[int, int]:
+        """(period, width): each byte is under `width` past a multiple of `period` from `address`.
+        The period of a dense value is 0."""
+        period, width = 0, 1
+        for extent, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if stride == width:
+                width *= extent
+            elif extent > 1:
+                period = math.gcd(period, stride)
+        return period, width
+
 
 class Contents:
     def __init__(self, arena_bytes: int) -> None:
@@ -39,7 +52,7 @@ class Contents:
         self._intact: dict[Hashable, Region] = {}
         self._spoilers: dict[Hashable, str] = {}
         # The bounds of the intact regions again, by slot, to find quickly those that a write meets.
-        self._bounds = np.zeros((2, _SLOTS), np.int64)
+        self._bounds = np.zeros((5, _SLOTS), np.int64)
         self._slots: dict[Hashable, int] = {}
         self._owners: dict[int, Hashable] = {}
         self._free = list(range(_SLOTS))
@@ -74,8 +87,13 @@ class Contents:
     def spoil(self, region: Region, writer: str) -> None:
         """Of a dense value, what lies above the write survives: rows are consumed in order."""
         self.require_inside(region, writer)
-        lows, highs = self._bounds
-        for slot in ((lows < region.high) & (highs > region.low)).nonzero()[0].tolist():
+        lows, highs, addresses, periods, widths = self._bounds
+        near = (lows < region.high) & (highs > region.low)
+        period, width = region.stripes
+        if period:  # the parts of a wide Concat all lie within one another's bounds
+            gaps = (addresses - region.address) % period
+            near &= (periods != period) | (gaps < width) | (gaps + widths > period)
+        for slot in near.nonzero()[0].tolist():
             value = self._owners[slot]
             if self.meet(held := self._intact[value], region):
                 self._spoilers[value] = writer
@@ -102,4 +120,4 @@ class Contents:
             self._bounds = np.hstack([self._bounds, np.zeros_like(self._bounds)])
         slot = self._slots[value] = self._free.pop()
         self._owners[slot], self._intact[value] = value, region
-        self._bounds[0, slot], self._bounds[1, slot] = region.low, region.high
+        self._bounds[:, slot] = region.low, region.high, region.address, *region.stripes

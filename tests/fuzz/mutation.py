@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from google.protobuf.message import Message
 
-INTEGERS = (0, 1, -1, 2, -2, 3, 5, 9, 127, 255, -129, 4097, 2**16 + 1, 2**24, 2**31 - 1, -(2**31))
+CODES = range(17)  # of types and modes
+INTEGERS = (0, 1, -1, -2, 127, 255, -129, 4097, 2**16 + 1, 2**24, 2**31 - 1, -(2**31))
 LONG_INTEGERS = (2**31, 2**32 + 1, 2**40, 2**62, 2**63 - 1, -(2**63))
 FLOATS = (0.0, -1.0, 0.5, 3.0, 1e-7, 1e-44, 1e6, 1e12, 3e38, -3e38, math.inf, -math.inf, math.nan)
 # Fields that no reader looks at. Changing one would waste a run.
@@ -56,7 +57,7 @@ def _changed(value, others, op_names, random):
         return not value
     if isinstance(value, int):
         near = (value + 1, value - 1, value * 2, -value)
-        return random.choice(random.choice([INTEGERS, INTEGERS, LONG_INTEGERS, near, others]))
+        return random.choice(random.choice([CODES, INTEGERS, LONG_INTEGERS, near, others]))
     if isinstance(value, float):
         return random.choice(FLOATS)
     if value in op_names:
