@@ -1,7 +1,7 @@
 """Microcontroller cores, as data. A new one is one more entry of DEVICES."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from runner.kernels.targets import Target
 
@@ -32,10 +32,11 @@ class Device(Target):
         return self.triple.startswith("thumb")
 
 
-def _cortex(name: str, architecture: str, features: str, **rest: object) -> Device:
-    has_dsp = "+dsp" in features  # each of these cores that has it also has an FPU
-    triple = f"thumb{architecture}-unknown-none-{'eabihf' if has_dsp else 'eabi'}"
-    return Device(name, triple, name, features, primitives="arm", **rest)  # type: ignore[arg-type]
+def _cortex(name: str, architecture: str, features: str, **rest: Any) -> Device:
+    """Each of these cores that has the DSP instructions also has an FPU."""
+    abi, primitives = ("eabihf", "arm") if "+dsp" in features else ("eabi", "portable")
+    triple = f"thumb{architecture}-unknown-none-{abi}"
+    return Device(name, triple, name, features, primitives=primitives, **rest)
 
 
 # Multiply-adds are fused, as on the host. Double precision is optional, so it is never used.

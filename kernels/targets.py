@@ -29,6 +29,10 @@ class Target:
         return f"+{feature}" in self.features.split(",")
 
     @property
+    def has_fpu(self) -> bool:
+        return not self.is_device or self.triple.endswith("eabihf")
+
+    @property
     def alignment(self) -> int:
         """Of buffers in the arena: a cache line on the host, a word on a device."""
         return 4 if self.is_device else 64

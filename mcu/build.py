@@ -71,7 +71,7 @@ def _refuse_unless_helpers(plan: Plan, tabulated: Tabulated, missing: dict[str, 
             continue
         layer = plan.layers[tabulated.first_layers[int(function.removeprefix(FUNCTION_PREFIX))]]
         problem = f"{plan.target.name} cannot run layer {layer.node.name!r}: it needs"
-        if plan.target.triple.endswith("hf"):
+        if plan.target.has_fpu:
             raise UnsupportedError(f"{problem} double precision ({symbol}), which the core lacks")
         raise UnsupportedError(
             f"{problem} floating point ({symbol}), and the core has no FPU; use an integer model, "

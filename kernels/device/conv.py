@@ -1,4 +1,4 @@
-"""Chooses how a device computes a convolution or a dense layer, and packs its weights to suit."""
+"""Chooses how a device computes a convolution or a dense layer."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,12 +11,13 @@ from runner.frontend.graph.tensor import Array
 from runner.kernels.arguments import Lanes, Static
 from runner.kernels.conv.operands import Operands, choose_operands, has_constant_weights
 from runner.kernels.device.epilogue import largest_sums, plan_device_epilogue
+from runner.kernels.device.packing import in_blocks, in_pairs
 from runner.kernels.device.patches import (
     Patches,
     blank_pixels,
-    convolve_in_place,
     convolve_patches,
     convolve_rows,
+    convolve_unstaged,
     is_padded,
     move_plainly,
     spread_bytes,
@@ -33,10 +34,10 @@ from runner.kernels.layer import Cost, Launch, Layer
 from runner.kernels.registry import Place, register
 from runner.kernels.targets import Target
 
-# How long an unrolled loop may grow. Its own counting takes about 7 instructions a turn.
+# How many instructions an unrolled loop may grow to. Its counting takes about 7 more a turn.
 LONGEST_PRODUCT = 330
 LONGEST_PLAIN_PRODUCT = 100
-LONGEST_GATHER = 48
+LONGEST_GATHER, LONGEST_PATCH = 16, 48  # in moves: a loop, and a patch that is gathered without one
 FLOAT_REGISTERS = 30
 PAIRS, HELIUM = 4, 16  # the elements in a group; otherwise there is one
 
@@ -64,6 +65,7 @@ def _group(layer: Layer[Conv], operands: Operands) -> int:
 def _tiles(layer: Layer[Conv], operands: Operands, group: int) -> list[Tile]:
     """Those that fit the registers."""
     if group == PAIRS:
+        # 3 x 2 takes 13 of the 14 registers. Tiles of 14 spill, and cost 10% or more.
         return [Tile(3, 2), Tile(2, 2), *(Tile(1, block) for block in (2, 4, 6))]
     tiles = [Tile(pixels, block) for pixels in range(1, 5) for block in range(1, 9)]
     if group == HELIUM:  # it sums only into the even registers
@@ -88,28 +90,13 @@ def _best_tile(layer: Layer[Conv], operands: Operands, group: int) -> Tile:
     return min((tile for tile in tiles if tile.pixels <= widest), key=instructions)
 
 
-def largest_divisor(number: int, limit: int) -> int:
+def _largest_divisor(number: int, limit: int) -> int:
     return max(n for n in range(1, max(1, limit) + 1) if number % n == 0)
 
 
-def _blocks(weights: Array, block: int, group: int) -> Array:
-    """[block of filters, group, filter, element], padded with zeros."""
-    flat = weights.reshape(len(weights), -1)
-    flat = np.pad(flat, ((0, -len(flat) % block), (0, -flat.shape[1] % group)))
-    return flat.reshape(len(flat) // block, block, -1, group).swapaxes(1, 2)
-
-
 def _can_borrow(layer: Layer[Conv], weights: Array) -> bool:
+    """Whether two weights fit an int16, and 256 times a filter's sum an int32."""
     return bool(weights.min() > -128 and largest_sums(layer, weights).max() < 2**23)
-
-
-def _paired(blocks: Array, is_spread: bool, borrows: bool) -> Array:
-    blocks = blocks[..., [0, 2, 1, 3]] if is_spread else blocks
-    halves = blocks.reshape(*blocks.shape[:3], 2, 2).swapaxes(2, 3)
-    low, high = halves[..., ::2, :], halves[..., 1::2, :]
-    return np.ascontiguousarray(256 * high + (low if borrows else low & 255), np.int16).view(
-        np.int8
-    )
 
 
 def _product(
@@ -120,11 +107,10 @@ def _product(
 
     def pack() -> Any:
         if group == 1:
-            return layer.constant(_blocks(weights.values, tile.block, group))
-        blocks = _blocks(operands.weights, tile.block, group)
-        return layer.constant(
-            _paired(blocks, is_spread, borrows) if group == PAIRS else blocks, "i1"
-        )
+            return layer.constant(in_blocks(weights.values, tile.block, group))
+        blocks = in_blocks(operands.weights, tile.block, group)
+        packed = in_pairs(blocks, is_spread, borrows) if group == PAIRS else blocks
+        return layer.constant(packed, np.int8)
 
     groups = -(-operands.weights[0].size // group)
     longest = LONGEST_PLAIN_PRODUCT if group == 1 else LONGEST_PRODUCT
@@ -137,7 +123,7 @@ def _product(
         tile.block,
         groups,
         group,
-        largest_divisor(groups, longest // tile.instructions(group)),
+        _largest_divisor(groups, longest // tile.instructions(group)),
         accumulate_pairs if group == PAIRS else accumulate_plainly,
         Plain(Lanes(group), Static("int8"), 0) if group == HELIUM else plain,
         borrows,
@@ -150,10 +136,10 @@ def _patches(layer: Layer[Conv], product: Product, pixels: int) -> Patches:
     channels, is_spread = x.shape[3], _spreads(layer, group)
     granule = math.gcd(channels, group) if is_spread or group == HELIUM else 1
     moves = channels // granule
-    inner = largest_divisor(moves, LONGEST_GATHER // 3 if moves > LONGEST_GATHER // 3 else moves)
-    columns = op.columns.size if moves * op.columns.size <= LONGEST_GATHER // 3 else 1
+    inner = _largest_divisor(moves, LONGEST_GATHER)
+    columns = op.columns.size if moves * op.columns.size <= LONGEST_GATHER else 1
     # Where taps straddle groups, each element's place is best worked out in advance.
-    is_short = channels % group and moves * op.columns.size * op.rows.size <= LONGEST_GATHER
+    is_short = channels % group and moves * op.columns.size * op.rows.size <= LONGEST_PATCH
     unroll = (op.rows.size, op.columns.size, moves) if is_short else (1, columns, inner)
     element, interleaved = ("int16", 2) if group == PAIRS else (layer.element(x.dtype), group)
     return Patches(
@@ -209,7 +195,7 @@ def conv_patches(layer: Layer[Conv]) -> Launch:
     leads = window_leads(layer, staged=not is_direct)
     arguments: tuple[Any, ...]
     if is_direct:
-        function, arguments = convolve_in_place, (layer.address(layer.input), depth, shape[2])
+        function, arguments = convolve_unstaged, (layer.address(layer.input), depth, shape[2])
     else:
         patches = _patches(layer, product, tile.pixels)
         function = convolve_patches

@@ -14,6 +14,7 @@ from runner.kernels.arguments import Lanes, Static
 from runner.kernels.conv.epilogue import Epilogue
 from runner.kernels.conv.operands import choose_operands, has_constant_weights
 from runner.kernels.device.epilogue import finish_pixels, plan_device_epilogue
+from runner.kernels.device.packing import in_row_pairs
 from runner.kernels.device.patches import blank_pixels, is_outside, is_padded
 from runner.kernels.images import (
     Image,
@@ -34,6 +35,7 @@ from runner.kernels.simd.scalar import dot_pairs, in_turn, load_in_turn
 from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
 from runner.kernels.targets import Target
 
+WIDEST_TILE = 6  # pixels. On the M4, 4 takes about 15% more instructions, and 8 saves only 5%.
 LONGEST_TILE = 160  # multiplications
 
 
@@ -162,7 +164,9 @@ def conv_channelwise(layer: Layer[Conv]) -> Launch:
     op, x, operands = layer.op, layer.input, choose_operands(layer)
     width, filters = layer.output.shape[2:]
     depth = 2 if operands.staged == np.int16 and layer.target.has("dsp") else 1
-    most = min(6, layer.target.registers - 5, LONGEST_TILE // (op.rows.size * op.columns.size))
+    most = min(
+        WIDEST_TILE, layer.target.registers - 5, LONGEST_TILE // (op.rows.size * op.columns.size)
+    )
     row_costs = {
         tile: -(-width // tile) * filters * _tile_instructions(op, depth, tile)
         for tile in range(1, most + 1)
@@ -171,11 +175,7 @@ def conv_channelwise(layer: Layer[Conv]) -> Launch:
 
     weights, fill = operands.weights[..., 0], operands.fill
     if depth == 2:
-        weights = np.pad(weights, ((0, 0), (0, op.rows.size % 2), (0, 0))).astype(np.int32)
-        weights, fill = (
-            weights[:, 1::2] << 16 | weights[:, ::2] & 0xFFFF,
-            fill << 16 | fill & 0xFFFF,
-        )
+        weights, fill = in_row_pairs(weights), fill << 16 | fill & 0xFFFF
     reach = (tile - 1) * op.columns.stride + op.columns.reach
     taps = Taps(
         Lanes(1),

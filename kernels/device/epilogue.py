@@ -62,8 +62,8 @@ class Records(NamedTuple):
 def scale_doubled(
     one: Simd, records: Records, total: Vector, pixel: int, first: int, offset: int
 ) -> Vector:
-    """Rounding.DOUBLE in two instructions, SMMLAR and a shift, from one table. The host's way needs
-    four tables and a 64-bit addend for each output."""
+    """Rounding.DOUBLE in two instructions, SMMLAR and a shift, from one table. The host's way loads
+    a 64-bit addend for each output, and stores 20 bytes a channel where this has 16, or 4."""
     step = 4 if records.is_per_channel else 1
     own = records.table + step * first + step * offset
     record = own if records.is_per_channel else records.table

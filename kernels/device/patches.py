@@ -166,7 +166,7 @@ def convolve_rows(
 
 
 @kernel
-def convolve_in_place(
+def convolve_unstaged(
     x: Pointer, step: int, width: int, multiply: Function, product: Any, first: int, last: int
 ) -> None:
     """One pixel at a time, for patches that already lie together in the input."""

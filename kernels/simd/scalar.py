@@ -39,6 +39,7 @@ def scalar(number: Any, like: Any) -> Word:
 
 @word
 def opaque(x: Any) -> Word:
+    """The same 32-bit integer, of which LLVM then knows nothing."""
     return Word(x, hidden)
 
 
@@ -90,12 +91,11 @@ def load_two_words(pointer: PointerType) -> Word:
 @word
 def shift_exactly(x: VectorType, count: Any) -> Word:
     """x >> count, where only zeros are shifted out. A later shift left then folds into it."""
-    return Word(
-        x.form,
-        lambda build, value, n: build.ashr(
-            value, as_vector(build, n, count, x.form), "", ["exact"]
-        ),
-    )
+
+    def emit(build: Builder, value: Value, bits: Value) -> Value:
+        return build.ashr(value, as_vector(build, bits, count, x.form), flags=["exact"])
+
+    return Word(x.form, emit)
 
 
 @word

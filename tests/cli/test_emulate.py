@@ -84,7 +84,12 @@ def test_samples_of_a_model_with_state_are_consecutive_calls(tmp_path):
 @pytest.mark.slow
 def test_an_index_out_of_range_names_the_layer(tmp_path):
     feeds = {"index": np.array([1, 7])}
-    model = onnx_file(tmp_path / "m.onnx", "[pick] y = Gather(table, index)", feeds, {"table": np.ones((4, 2), np.float32)})
+    model = onnx_file(
+        tmp_path / "m.onnx",
+        "[pick] y = Gather(table, index)",
+        feeds,
+        {"table": np.ones((4, 2), np.float32)},
+    )
     with pytest.raises(runner.InputError, match="layer 'pick'"):
         runner.emulate(model, feeds, target="cortex-m4")
 
@@ -93,3 +98,11 @@ def test_an_index_out_of_range_names_the_layer(tmp_path):
 def test_eval_in_the_emulator():
     words = ("eval", MODEL, SAMPLES, "--labels", LABELS)
     assert json_of(*words, *M4, "--emulate")["confusion"] == json_of(*words)["confusion"]
+
+
+@pytest.mark.slow
+def test_a_model_with_nothing_to_compute(tmp_path):
+    feeds = {"x": np.arange(6, dtype=np.float32).reshape(1, 2, 3)}
+    model = onnx_file(tmp_path / "m.onnx", "y = Flatten(x)", feeds)
+    result = runner.emulate(model, feeds, target="cortex-m4")
+    np.testing.assert_array_equal(result.outputs["y"], feeds["x"].reshape(1, 6))

@@ -85,9 +85,9 @@ def test_float(device, seed):
     np.testing.assert_allclose(y, reference_sums(op, x, weights) + bias, atol=2e-4)
 
 
-@pytest.mark.parametrize("depth", [512, pytest.param(520, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("depth", [516, pytest.param(520, marks=pytest.mark.slow)])
 def test_sums_at_the_limit_of_two_filters_in_one_product(depth):
-    """512 is the last depth at which the second filter's sum, times 256, fits 32 bits."""
+    """516 is the last multiple of 4 at which the second filter's sum, times 256, fits 32 bits."""
     x, signs = np.full((1, 1, 1, depth), -128, np.int8), np.array([1, 1, 1, -1, -1, 1, -1, -1])
     weights = np.broadcast_to(127 * signs.reshape(8, 1, 1, 1), (8, 1, 1, depth)).astype(np.int8)
     (y,) = emulate_graph(integer_conv(Conv(), x, weights), {"x": x})

@@ -156,5 +156,4 @@ def in_turn(site: Site, x: Value) -> Value:
     """Keeps a device's sum where it is written. LLVM would put it off, and spill its operands."""
     if not site.target.is_device or site.result.bits != 32:
         return x
-    has_fpu = site.target.triple.endswith("hf")
-    return hidden(site.build, x, "t" if site.result.is_float and has_fpu else "r")
+    return hidden(site.build, x, "t" if site.result.is_float and site.target.has_fpu else "r")
