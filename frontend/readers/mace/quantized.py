@@ -102,8 +102,7 @@ def _requantize(call: Call, sums: Term, factor: Term) -> Term:
     bits = factor.bitcast(np.int32)
     multiplier = call.build.elementwise(((bits & 2**23 - 1) | 2**23) << 7)
     shift = term(call.build.elementwise(clip((bits >> 23) - 126, -31, 30)))
-    scaled = apply("high_multiply", sums << maximum(shift, 0), multiplier)
-    return apply("rounding_shift", scaled, maximum(-shift, 0))
+    return gemmlowp.scale_by(sums, term(multiplier), shift)
 
 
 def softmax(call: Call, x: Tensor, *, runner_reach: int = 128) -> Tensor:

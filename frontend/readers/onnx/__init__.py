@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 import onnx
-import onnx.inliner
 
 from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.readers.onnx import ops  # noqa: F401  (fills the registry)
+from runner.frontend.readers.onnx.functions import inlined
 from runner.frontend.readers.onnx.program import Parser
 from runner.frontend.readers.onnx.registry import DEFINITIONS
 from runner.frontend.readers.onnx.tensors import TensorLoader, port
@@ -22,7 +22,7 @@ def read(path: Path, arithmetic: str | None = None) -> Source:
     model = onnx.load_model_from_string(path.read_bytes())
     require(model.graph.output, "the ONNX graph has no outputs")
     if model.functions:
-        model = onnx.inliner.inline_local_functions(model)
+        model = inlined(model)
     loader = TensorLoader(path)
     parser = Parser(model, loader)
     body = parser.body(model.graph)

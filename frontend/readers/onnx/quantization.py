@@ -134,7 +134,8 @@ class _Quantizer:
     def _earlier(self, x: Tensor, clamp: Clamp) -> Tensor | None:
         """Clamped x, from a quantized copy of its producer, if that has one. Moves always do,
         unless a clamp must reach an integer layer through them."""
-        node = next((node for node in reversed(self.build.nodes) if x in node.outputs), None)
+        nodes = () if x.is_constant else reversed(self.build.nodes)
+        node = next((node for node in nodes if x in node.outputs), None)
         if node is None:
             return None
         op, inputs, unclamped = node.op, list(node.inputs), clamp == Clamp()

@@ -33,7 +33,11 @@ def densify(sparsity: Any, values: Array, shape: Shape) -> Array:
     for axis, level in zip(order, levels, strict=True):
         stride = (strides + block_strides)[axis]
         if level.Format() == tflite.DimensionType.DENSE:
-            require(len(offsets) * level.DenseSize() <= dense.size, "a sparse axis is too long")
+            most = max(len(values), limits.MAX_TABLE_ENTRIES)
+            require(
+                len(offsets) * level.DenseSize() <= min(most, dense.size),
+                "a sparse axis is too long",
+            )
             offsets = (offsets[:, None] + np.arange(level.DenseSize()) * stride).ravel()
         else:
             counts = np.diff(_indices(level.ArraySegmentsType(), level.ArraySegments()))
