@@ -7,7 +7,6 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import flatbuffers
 import numpy as np
 import onnx
 from ai_edge_litert import schema_py_generated as tflite_schema
@@ -18,8 +17,9 @@ from runner.proto import paddle_pb2
 from tests.fuzz.mace_seeds import small_nets
 from tests.readers.onnx import test_node_suite as node_suite
 from tests.support import paddle_programs, tflite_op_tests
+from tests.support.onnx_models import integers, make_model, normal
 from tests.support.tflite_graphs import random_graph
-from tests.support.tflite_writer import Writer
+from tests.support.tflite_writer import Writer, packed
 
 TESTS = Path(__file__).parents[1]
 EXAMPLES = TESTS.parent / "examples"
@@ -71,9 +71,7 @@ def _pack_tflite(model):
     for buffer in model.buffers:
         if buffer.data is not None:
             buffer.data = np.frombuffer(buffer.data.tobytes(), np.uint8)
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+    return packed(model)
 
 
 def _tflite_seed(name, w):
@@ -107,7 +105,27 @@ def _onnx_seed(name, model, feeds):
     return Seed(name, {"model.onnx": model, "inputs.npz": dict(list(feeds.items())[:1])})
 
 
+def _quantized_onnx_seed():
+    """The node tests have one op each, so none has a layer between its conversions."""
+    nodes = """
+        q = QuantizeLinear(x, s, z)  xf = DequantizeLinear(q, s, z)
+        wf = DequantizeLinear <axis = 0> (w, scales)  bf = DequantizeLinear <axis = 0> (b, scales)
+        c = Conv <pads = [1, 0, 1, 0], strides = [1, 2], group = 1> (xf, wf, bf)
+        r = Relu(c)  cq = QuantizeLinear(r, s, z)  y = DequantizeLinear(cq, s, z)
+    """
+    feeds = {
+        "x": normal(1, 2, 4, 5),
+        "s": np.float32(0.1),
+        "z": np.int8(4),
+        "scales": np.full(3, 0.02, np.float32),
+        "w": integers(np.int8, 3, 2, 2, 2),
+        "b": np.arange(3, dtype=np.int32),
+    }
+    return _onnx_seed("qdq", make_model(nodes, feeds), feeds)
+
+
 def onnx_seeds(quick):
+    yield from [_quantized_onnx_seed()] * (4 if quick else 150)
     for name in node_suite.QUICK if quick else node_suite.cases():
         case = node_suite.cases()[name]
         arrays = [node_suite.as_array(x).copy() for x in case.data_sets[0][0]]

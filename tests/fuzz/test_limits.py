@@ -78,6 +78,19 @@ def test_too_many_ops(tmp_path):
         runner.load(path)
 
 
+@pytest.mark.parametrize(("last", "message"), [("Relu", "200,000 ops"), ("l.f0", "calls itself")])
+def test_functions_that_multiply(last, message, tmp_path):
+    model = onnx.load(path := onnx_file(tmp_path, "y = l.f0(x)"))
+    model.opset_import.add(domain="l", version=1)
+    for number, callee in enumerate([*(f"l.f{n}" for n in range(1, 40)), last]):
+        header = f'<domain: "l", opset_import: ["": 21, "l": 1]> f{number} (a) => (c)'
+        body = f"{{ b = {callee}(a) c = {callee}(b) }}"
+        model.functions.append(onnx.parser.parse_function(header + body))
+    onnx.save(model, path)
+    with pytest.raises(runner.ModelError, match=message):
+        runner.load(path)
+
+
 @pytest.mark.parametrize("suffix", [".pb", ".data"])
 def test_too_large_a_file(suffix, tmp_path):
     net = mace_models.make_net([op("BiasAdd", "x b")], {"x": X}, {"y": X}, {"b": X[0, 0, 0]})

@@ -5,11 +5,10 @@ import pytest
 
 import runner
 from runner.frontend.errors import ModelError, OptionError, UnsupportedError
-from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.detect import read_model
 from runner.proto import mace_legacy_pb2 as legacy
 from runner.proto.mace_pb2 import MultiNetDef
+from tests.support.graphs import file_graph
 from tests.support.mace_models import NCHW, arguments, make_net, op, save
 from tests.support.onnx_models import normal
 
@@ -20,12 +19,6 @@ Y = X @ W[..., 0, 0].T + B
 def conv_net(source="x", result="y"):
     ops = [op("Conv2D", f"{source} w b", result, strides=[1, 1])]
     return make_net(ops, {source: X}, {result: Y}, {"w": W, "b": B})
-
-
-def translate(path):
-    source = read_model(path)
-    inputs = {port.name: Tensor(port.shape, port.dtype) for port in source.inputs}
-    return source.translate(Builder(inputs, evaluate=None))
 
 
 def test_sub_nets_run_in_their_order_with_their_own_weights_and_names(tmp_path):
@@ -141,7 +134,7 @@ def test_an_inconsistent_file_is_refused_with_the_cause(tmp_path, damage, messag
     net, blob = conv_net()
     damage(net)
     with pytest.raises(ModelError, match=message):
-        translate(save(tmp_path, net, blob))
+        file_graph(save(tmp_path, net, blob))
 
 
 def test_missing_weights_are_named(tmp_path):
@@ -157,4 +150,4 @@ def test_a_file_cut_anywhere_is_refused(tmp_path):
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
         with pytest.raises(ModelError):
-            translate(path)
+            file_graph(path)

@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 
 import runner
-from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.windows import Conv
-from runner.frontend.graph.tensor import Tensor
-from runner.frontend.readers.detect import read_model
+from tests.support.graphs import file_graph
 from tests.support.onnx_models import integers, make_model, normal, run_onnxruntime
 from tests.support.paddle_programs import Program, unpack
 
@@ -73,9 +71,8 @@ def test_lite_scales_and_activations(activation, onnx_op, tmp_path):
 
 
 def convolution_types(path, name, x):
-    build = Builder({name: Tensor(x.shape, x.dtype)}, evaluate=None)
-    read_model(path).translate(build)
-    return [node.input.dtype.name for node in build.nodes if isinstance(node.op, Conv)]
+    nodes = file_graph(path, {name: x}).nodes
+    return [node.input.dtype.name for node in nodes if isinstance(node.op, Conv)]
 
 
 def test_lite_products_run_on_integers(tmp_path):

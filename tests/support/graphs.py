@@ -9,6 +9,7 @@ import numpy as np
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels import targets
+from runner.model import Model
 from runner.planner.planning import make_plan
 from runner.scheduler.assembly import assemble
 from runner.scheduler.evaluation import evaluate
@@ -32,6 +33,13 @@ def build_graph(make, feeds, quantization=None):
     results = make(build, *inputs.values())
     results = [results] if isinstance(results, Tensor) else results
     return build.finish({f"output_{number}": y for number, y in enumerate(results)})
+
+
+def file_graph(path, feeds=None):
+    """A file's graph as its reader gives it. Without feeds, open extents are 1."""
+    model = Model(path)
+    compiler = model.compiler
+    return compiler.graph(model.signature(feeds) if feeds else compiler.declared_signature(1))
 
 
 def guarded(size):

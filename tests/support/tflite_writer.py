@@ -32,6 +32,12 @@ def options(kind, **fields):
     return table
 
 
+def packed(model):
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
 def is_quantized(dtype):
     return np.dtype(dtype).name in ("int8", "uint8", "int16")
 
@@ -161,9 +167,7 @@ class Writer:
 
     def to_bytes(self):
         self._close()
-        builder = flatbuffers.Builder()
-        builder.Finish(self.model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return packed(self.model)
 
     def save(self, folder):
         path = folder / "model.tflite"

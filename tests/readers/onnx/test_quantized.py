@@ -6,10 +6,8 @@ Scales are powers of two where the oracle computes in floats, so that it is exac
 import numpy as np
 import pytest
 
-from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.windows import Conv
-from runner.frontend.graph.tensor import Tensor
-from runner.frontend.readers.onnx import read
+from tests.support.graphs import file_graph
 from tests.support.onnx_models import assert_matches_onnxruntime, integers, make_model, normal
 
 slow = pytest.mark.slow
@@ -38,8 +36,7 @@ def weights(*shape):
 def convolutions(model, feeds, folder):
     """The live Conv nodes of the model's graph."""
     (path := folder / "model.onnx").write_bytes(model.SerializeToString())
-    build = Builder({name: Tensor(x.shape, x.dtype) for name, x in feeds.items()}, evaluate=None)
-    graph = build.finish(read(path).translate(build)).without_dead_nodes()
+    graph = file_graph(path, feeds).without_dead_nodes()
     return [node for node in graph.nodes if isinstance(node.op, Conv)]
 
 

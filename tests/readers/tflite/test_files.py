@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 import runner
-from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.detect import read_model
-from runner.scheduler.evaluation import evaluate
 from tests.support import tflite_layers as layers
+from tests.support.graphs import file_graph
 from tests.support.tflite_engines import assert_same, run_tflm
 from tests.support.tflite_writer import Writer, options
 
@@ -19,13 +17,6 @@ def w():
     w = Writer.seeded()
     layers.conv(w, w.input((1, 4, 4, 2), np.int8), 3)
     return w
-
-
-def translate(path):
-    source = read_model(path)
-    shapes = {port.name: tuple(n or 1 for n in port.shape) for port in source.inputs}
-    inputs = {p.name: Tensor(shapes[p.name], p.dtype, p.quantization) for p in source.inputs}
-    return source.translate(Builder(inputs, evaluate))
 
 
 def test_all_unsupported_ops_are_listed_at_once(w, tmp_path):
@@ -65,7 +56,7 @@ def test_tensors_without_names_or_with_one_name_get_their_own(w, tmp_path):
     assert [p.name for p in source.inputs + source.outputs] == ["input_0", "output_0", "output_1"]
     for tensor in w.graph.tensors:
         tensor.name = "x"
-    assert list(translate(w.save(tmp_path))) == ["x_4", "x_5"]
+    assert list(file_graph(w.save(tmp_path)).outputs) == ["x_4", "x_5"]
 
 
 def test_an_output_may_be_listed_twice(w, tmp_path):
@@ -125,17 +116,17 @@ def test_an_inconsistent_file_is_refused_with_the_cause(w, part, field, value, m
     w.outputs = w.computed
     setattr(part(w), field, value)
     with pytest.raises(runner.ModelError, match=message):
-        translate(w.save(tmp_path))
+        file_graph(w.save(tmp_path))
 
 
 def test_cycles_are_refused(w, tmp_path):
     w.outputs, operator(w).inputs[0] = w.computed, 3
     with pytest.raises(runner.ModelError, match="read before it is written"):
-        translate(w.save(tmp_path))
+        file_graph(w.save(tmp_path))
     operator(w).inputs[0] = 0
     w.operator("CALL_ONCE", [], [], options("CallOnce", initSubgraphIndex=0))
     with pytest.raises(runner.ModelError, match="calls itself"):
-        translate(w.save(tmp_path))
+        file_graph(w.save(tmp_path))
 
 
 def test_a_file_cut_short_is_refused(w, tmp_path):
@@ -143,4 +134,4 @@ def test_a_file_cut_short_is_refused(w, tmp_path):
     for length in range(1, len(content) - 100, 13):
         path.write_bytes(content[:length])
         with pytest.raises(runner.ModelError):
-            translate(path)
+            file_graph(path)
