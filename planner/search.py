@@ -11,13 +11,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runner.frontend.graph.tensor import Tensor
+from runner.planner.cascade import MOST_CALLS
 from runner.planner.chase import Chase
 from runner.planner.lifetimes import Lifetimes
 from runner.planner.plan import BoundLayer
 from runner.planner.segments import Segment, Segments, instructions
 
-LONGEST_CASCADE = 40
 STRIPES = (1, 2, 3)  # rows in a call: more take more bytes and fewer instructions
+_LONGEST_IN_ANY_MODEL, _LONGEST_EVER = 4, 40  # layers in a cascade
+_PATIENCE = 400_000  # calls in all the cascades that might be worked out: a few seconds at worst
+_CALLS_PER_LAYER = 8  # what a layer itself adds to that work
 _NEGLIGIBLE = 0.005
 _PRECISION = 0.002  # of the lowest limit
 
@@ -66,24 +69,36 @@ def _kept_rows(lives: Lifetimes, stripe: int) -> Counter[Tensor]:
     return kept
 
 
+def _longest_cascade(lives: Lifetimes) -> int:
+    """The search's work grows with the square of this, so large models get shorter cascades."""
+    rows = (layer.launches[0].rows for layer in lives.layers if layer.launches)
+    calls = sum(min(count, MOST_CALLS) + _CALLS_PER_LAYER for count in rows)
+    length = math.isqrt(_PATIENCE // max(calls, 1))
+    return min(max(length, _LONGEST_IN_ANY_MODEL), _LONGEST_EVER)
+
+
 class Search:
     def __init__(self, segments: Segments) -> None:
         self._segments = segments
         self._lives = lives = segments.lives
         self.fastest = sum(map(instructions, lives.layers))
         self._kept = {stripe: _kept_rows(lives, stripe) for stripe in STRIPES}
+        self._longest = _longest_cascade(lives)
 
     def under(
         self, limit: float, allowance: float = math.inf, negligible: float = _NEGLIGIBLE
     ) -> list[Choice] | None:
-        """Extra instructions, as shares of the fastest plan's: the most, and too few to fight."""
+        """`allowance` bounds the extra instructions, as a share of the fastest plan's.
+
+        While they are `negligible`, no cascade is tried for a layer that fits as it is.
+        """
         count = len(self._lives.layers)
         most = math.nextafter(allowance * self.fastest, math.inf) if self.fastest else math.inf
         extra = [0.0] + [most] * count
         arrivals: dict[int, Choice] = {}
         reached = 0
         for stop in range(1, count + 1):
-            if stop - reached > LONGEST_CASCADE:
+            if stop - reached > self._longest:
                 return None
             for choice in self._ending_at(stop, limit, extra):
                 if (total := extra[choice.segment.start] + choice.extra) < extra[stop]:
@@ -124,7 +139,7 @@ class Search:
         """Of the cascades that might fit, and might be cheaper than the best way so far."""
         segments, lives = self._segments, self._lives
         calling, windows = 0.0, 0
-        for start in reversed(range(max(stop - LONGEST_CASCADE, 0), stop)):
+        for start in reversed(range(max(stop - self._longest, 0), stop)):
             layer, sums = lives.layers[start], accumulates and start == stop - 1
             if not (sums or segments.can_cascade[start]):
                 return
