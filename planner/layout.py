@@ -6,7 +6,15 @@ from dataclasses import replace
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels.slide import WORD, slide
 from runner.kernels.targets import Target
-from runner.planner.allocation import QUICK, THOROUGH, Buffer, Overlap, allocate, live_bytes
+from runner.planner.allocation import (
+    QUICK,
+    THOROUGH,
+    Buffer,
+    Overlap,
+    allocate,
+    live_bytes,
+    round_up,
+)
 from runner.planner.in_place import homes_in_inputs, moved_views
 from runner.planner.lifetimes import Lifetimes
 from runner.planner.plan import Kind, Placement, Plan, Step
@@ -84,8 +92,9 @@ class _Layout:
             if chase:
                 x = lives.base(chase.input)
                 if lifts:
-                    owned[self.stand_ins[x]] = owned[x]._replace(first=segment.start)
-                    owned[x] = owned[x]._replace(last=segment.start - 1)
+                    size, (_, first, last) = round_up(x.nbytes, WORD), owned[x]
+                    owned[x] = Buffer(size, first, segment.start - 1)
+                    owned[self.stand_ins[x]] = Buffer(size, segment.start, last)
                 chases.append((chase.output, self.stand_ins[x] if lifts else x, chase.distance))
         index = {x: number for number, x in enumerate(owned)}
         return owned, [Overlap(index[y], index[x], distance) for y, x, distance in chases]
