@@ -41,7 +41,7 @@ def blank_pixels(layer: Layer[Conv], count: int) -> Address:
 
 
 @kernel
-def is_outside(x: Image, columns: Slide, lefts: tuple[int, int], offset: int) -> bool:
+def is_outside(x: Image, columns: Slide, lefts: tuple[int, int], offset: int) -> Any:
     """Whether the column this far into a window is padding. `lefts` are where this window and a
     row's last one start: most columns then never are, and need no test."""
     left, last_left = lefts

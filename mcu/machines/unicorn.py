@@ -93,11 +93,12 @@ class UnicornMachine:
                 settle()
             trace.append(address << 32 | size)
 
-        # Memory is mapped by the page, so the rest of the arena's last page is watched instead.
+        # Memory is mapped by the page, so the rest of the arena's last page is watched instead,
+        # from the first address at which a word would reach into it.
         end, accesses = self.memory.arena.stop, uc.UC_HOOK_MEM_READ | uc.UC_HOOK_MEM_WRITE
         hooks = (
             cpu.hook_add(uc.UC_HOOK_BLOCK, on_block),
-            cpu.hook_add(accesses, self._on_stray, begin=end, end=end + PAGE),
+            cpu.hook_add(accesses, self._on_stray, begin=end - 3, end=end + PAGE),
         )
         cpu.ctl_flush_tb()
         try:

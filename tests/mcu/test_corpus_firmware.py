@@ -60,6 +60,14 @@ def test_mlperf_tiny_on_every_core(device, name):
         assert result.instructions < CMSIS_NN[name][2]
 
 
+@pytest.mark.parametrize("target", ["cortex-m0plus", "rv32imc"])
+@pytest.mark.parametrize(
+    "name", ["keyword_scrambled_int8", "mww_okay_nabu_int8", "mnist_lstm_int8", "ds_cnn_s_int16x8"]
+)
+def test_state_and_16_bits_on_the_simplest_cores(name, target):
+    checked(name, "stream_" if arrays(name, "stream_inputs") else "", target=target)
+
+
 @pytest.mark.parametrize("name", CMSIS_NN)
 def test_smallest_plans(name):
     checked(name, target="cortex-m4", optimize="size")

@@ -22,8 +22,10 @@ from tests.support.sketch import Sketch
 
 
 @pytest.mark.parametrize("device", [on("cortex-m4"), on("rv32imc", slow=True), on("cortex-m55")])
-@pytest.mark.parametrize("where", ["after", "before", "flash"])
+@pytest.mark.parametrize("where", ["after", "across", "before", "flash"])
 def test_a_stray_write_names_the_layer(device, where):
+    if where == "across" and not device.unicorn_cpu:
+        pytest.skip("QEMU checks only where an access starts")
     build = Sketch()
     x = build.input(64, dtype=np.int8)
     with build.layer("first", "add"):
@@ -31,8 +33,8 @@ def test_a_stray_write_names_the_layer(device, where):
     with build.layer("culprit", "add"):
         graph = build.graph(build.elementwise(term(y) * 3))
     plan = make_plan(graph, device)
-    offset = {"after": plan.arena_bytes, "before": -1, "flash": 0}[where]
-    address = Address(x, "uint8", offset - plan.offsets[x])
+    offset = {"after": plan.arena_bytes, "across": plan.arena_bytes - 2}.get(where, -1)
+    address = Address(x, "uint32" if where == "across" else "uint8", offset - plan.offsets[x])
     if where == "flash":
         address = Address(Block(np.zeros(4, np.uint8)), "uint8")
     stray = Step(1, Launch(poison, (address,)), 0, 1)
