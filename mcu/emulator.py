@@ -15,6 +15,7 @@ from runner.mcu.image import Entries, Firmware
 from runner.mcu.machines import Machine, Trap, qemu
 from runner.mcu.machines.unicorn import UnicornMachine
 from runner.scheduler.program import named_dtype
+from runner.scheduler.progress import listener
 
 _PAINT = b"\xa5"
 
@@ -69,8 +70,13 @@ class Emulator:
         self._fill(arrays)
         machine.write(stack.start, _PAINT * len(stack))
         totals: list[Cost] = []
+
+        def note(total: Cost) -> None:
+            listener.get()("Emulating steps", len(totals), len(firmware.steps))
+            totals.append(total)
+
         try:
-            outputs = self._outputs(machine.measure(self._try_run, self._arena, self._step, totals))
+            outputs = self._outputs(machine.measure(self._try_run, self._arena, self._step, note))
         except Trap as trap:
             raise FirmwareError(f"layer {self._layer_of(len(totals))!r} made {trap}") from None
         # What comes before the first step counts as part of it.

@@ -1,5 +1,6 @@
 """Emulated processors. Each has read-only flash, a stack, an arena, and nothing else."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from runner.mcu.cycles import Cost
@@ -34,8 +35,10 @@ class Machine(Protocol):
 
     def call(self, function: int, argument: int) -> int: ...
 
-    def measure(self, function: int, argument: int, marker: int, costs: list[Cost]) -> int:
-        """`call`, which appends the cost so far whenever it comes to `marker`, and at the end."""
+    def measure(
+        self, function: int, argument: int, marker: int, note: Callable[[Cost], None]
+    ) -> int:
+        """`call`, which notes the cost so far whenever it comes to `marker`, and at the end."""
         ...
 
     def close(self) -> None: ...

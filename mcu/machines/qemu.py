@@ -133,20 +133,22 @@ class QemuMachine:
             self._ask("s")
         return self._register(_R0)
 
-    def measure(self, function: int, argument: int, marker: int, costs: list[Cost]) -> int:
+    def measure(
+        self, function: int, argument: int, marker: int, note: Callable[[Cost], None]
+    ) -> int:
         last, instructions = self._word(_COUNTER), 0
 
-        def note() -> None:
+        def count() -> None:
             nonlocal last, instructions
             now = self._word(_COUNTER)
             instructions += round((now - last) % 2**32 / self._ticks_per_instruction)
             last = now
-            costs.append(Cost(instructions, instructions * self._cycles))
+            note(Cost(instructions, instructions * self._cycles))
 
         self._ask(f"Z1,{marker & ~1:x},2")
-        status = self.call(function, argument, note)
+        status = self.call(function, argument, count)
         self._ask(f"z1,{marker & ~1:x},2")
-        note()
+        count()
         return status
 
     def close(self) -> None:

@@ -1,6 +1,9 @@
 """Every core that Unicorn has."""
 
 from array import array
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -67,15 +70,24 @@ class UnicornMachine:
         for register, value in zip(self._registers, values, strict=True):
             self._cpu.reg_write(register, value)
         self._stray = ""
-        try:
-            self._cpu.emu_start(function, self._exit)
-        except uc.UcError as error:
-            raise Trap(self._stray or str(error)) from None
+        # Unicorn's hooks swallow Ctrl-C, so this thread only waits.
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                thread.submit(
+                    copy_context().run, self._cpu.emu_start, function, self._exit
+                ).result()
+            except uc.UcError as error:
+                raise Trap(self._stray or str(error)) from None
+            except KeyboardInterrupt:
+                self._cpu.emu_stop()
+                raise
         if self._stray:
             raise Trap(self._stray)
         return self._cpu.reg_read(self._registers[0])
 
-    def measure(self, function: int, argument: int, marker: int, costs: list[Cost]) -> int:
+    def measure(
+        self, function: int, argument: int, marker: int, note: Callable[[Cost], None]
+    ) -> int:
         cpu, trace, total = self._cpu, array("q"), Cost(0, 0)
         marker &= ~1
 
@@ -88,7 +100,7 @@ class UnicornMachine:
         def on_block(_: Any, address: int, size: int, __: Any) -> None:
             if address == marker:
                 settle()
-                costs.append(total)
+                note(total)
             elif len(trace) == _LONGEST_TRACE:
                 settle()
             trace.append(address << 32 | size)
@@ -108,7 +120,7 @@ class UnicornMachine:
                 cpu.hook_del(hook)
             cpu.ctl_flush_tb()
         settle()
-        costs.append(total)
+        note(total)
         return status
 
     def close(self) -> None:

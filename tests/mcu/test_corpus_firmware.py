@@ -28,7 +28,7 @@ def opened(name, **options):
 
 
 def checked(name, prefix="", **options):
-    result = runner.emulate(opened(name, **options), arrays(name, f"{prefix}inputs"))
+    result = runner.emulate(opened(name, **options), arrays(name, f"{prefix}inputs"), flash=FLASH)
     assert not result.differing_outputs
     expected = arrays(name, f"{prefix}expected")
     outputs = {key: result.outputs[key].reshape(y.shape) for key, y in expected.items()}
@@ -47,8 +47,8 @@ def test_every_model_that_fits_a_large_part(name):
         pytest.skip("too large for the flash")
     try:
         checked(name, target="cortex-m4", ram=RAM)
-    except runner.BudgetError:
-        pytest.skip("too large for the RAM")
+    except runner.BudgetError as error:
+        pytest.skip(str(error))
     if arrays(name, "stream_inputs"):
         checked(name, "stream_", target="cortex-m4", ram=RAM)
 
