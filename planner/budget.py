@@ -13,8 +13,8 @@ class OverBudget(BudgetError):
     def __init__(self, smallest: Plan, ram: int) -> None:
         self.smallest = smallest
         message = (
-            f"the model needs {smallest.arena_bytes:,} bytes of RAM on {smallest.target.name} in "
-            f"the smallest plan found, and the budget is {ram:,}."
+            f"the model needs {smallest.arena_bytes:,} bytes of RAM in the smallest plan "
+            f"found, and the budget is {ram:,}."
         )
         super().__init__(message + _describe_peak(smallest))
 

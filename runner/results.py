@@ -79,7 +79,7 @@ class MemoryPlan:
     file_arena_bytes: int | None  # of the plan that the model file carries, if it has one
     extra_instructions: float  # estimated, as a share of the fastest plan's
     peak_layer: int | None
-    bytes_at_peak: dict[str, int]  # they add up to the lower bound, and the bytes that overlap
+    bytes_at_peak: dict[str, int]  # by part; bytes that two tensors share count twice
     layers: tuple[PlannedLayer, ...]
     tensors: tuple[PlannedTensor, ...]
 
@@ -94,7 +94,7 @@ class MemoryPlan:
         for placement in plan.live_at_peak:
             at_peak[PARTS[placement.kind]] += placement.size
         return cls(
-            plan.target.name,
+            plan.target.name if plan.target.is_device else "host",
             plan.arena_bytes,
             plan.lower_bound_bytes,
             file_arena_bytes,
