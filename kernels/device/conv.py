@@ -188,6 +188,8 @@ def conv_patches(layer: Layer[Conv]) -> Launch:
     def per_tile(pixels: int) -> float:
         per_group = tile._replace(pixels=pixels).instructions(group)
         per_group += 2 if is_direct and group == PAIRS else 0
+        if layer.input.dtype.name == "bfloat16":  # each load is shifted and moved to the FPU
+            per_group += 2 * (pixels + tile.block)
         staging = 0 if is_direct else (2 if group == 1 else 1.5) * depth
         return blocks * (product.groups * per_group + 20) + pixels * (7 * shape[3] + staging + 20)
 
