@@ -58,6 +58,10 @@ class Varying(int):
     """An integer that is passed at run time, so that one routine serves all of its values."""
 
 
+class Parameter(int):
+    """The next of a routine's own two parameters, for one that takes those in place of words."""
+
+
 class Extent(int):
     """An integer that follows from the size of the model's input. A resizable plan passes it at run
     time, so that a new size needs no new code; any other compiles it in."""

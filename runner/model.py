@@ -40,7 +40,7 @@ class Model:
         self._sessions: OrderedDict[Any, Session] = OrderedDict()
         self._compiling = threading.RLock()
         self._expects_other_sizes = False
-        self._run_like_last: Callable[[Sequence[Any]], Any] = lambda arrays: None
+        self._run_like_last: Callable[[tuple[Any, ...]], Any] = lambda arrays: None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.compiler.path, self.compiler.options)

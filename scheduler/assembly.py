@@ -9,6 +9,7 @@ from runner.kernels.arguments import (
     Address,
     Block,
     Extent,
+    Parameter,
     Scratch,
     Varying,
     leaves,
@@ -17,6 +18,7 @@ from runner.kernels.arguments import (
 from runner.kernels.targets import host_target
 from runner.planner.plan import BoundLayer, Plan, Step
 from runner.scheduler.cores import usable_cores
+from runner.scheduler.entry import enter
 from runner.scheduler.executor import execute
 from runner.scheduler.native.routines import Routine, compiled_routines, is_word, routine_symbol
 from runner.scheduler.program import (
@@ -88,6 +90,7 @@ def assemble(plan: Plan, threads: int | None = 1) -> Program:
         calls.append(Call(symbol, len(words), step.layer, launch.fault, thread, tuple(waiting)))
         words += [word_of(step, leaf) for leaf in leaves(arguments) if is_word(leaf)]
     executor = symbol_of(Routine.of(execute, (Address(Scratch(), "int64"),)))
+    entry = symbol_of(Routine.of(enter, (Parameter(), Parameter())))
     objects = compiled_routines({name: routine for routine, name in symbols.items()}, target)
 
     graph = plan.graph
@@ -106,6 +109,7 @@ def assemble(plan: Plan, threads: int | None = 1) -> Program:
         layers=list(map(summarize, plan.layers, plan.live_bytes)),
         calls=calls,
         executor=executor,
+        entry=entry,
         routines=list(objects),
         objects=[np.frombuffer(code, np.uint8) for code in objects.values()],
         constants=(shared_copies if target.resizable else packed_together)(

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -29,3 +30,8 @@ class Code:
 
     def function(self, name: str) -> Callable[[ctypes.c_void_p], int]:
         return _ROUTINE(self.addresses[name])
+
+
+def address_of(function: Any) -> int:
+    """Of a function from a shared library."""
+    return ctypes.cast(function, ctypes.c_void_p).value or 0

@@ -25,10 +25,6 @@ class Timings(NamedTuple):
     threads: Array
 
 
-def load_code(program: Program) -> Code:
-    return Code(dict(zip(program.routines, program.objects, strict=True)))
-
-
 class Instance:
     """One Python thread may use it at a time."""
 
@@ -36,7 +32,7 @@ class Instance:
         self, program: Program, code: Code | None = None, arena: Array | None = None
     ) -> None:
         self.program = program
-        self._code = code or load_code(program)
+        self.code = code or Code(dict(zip(program.routines, program.objects, strict=True)))
         self.arena = aligned_bytes(program.arena_bytes) if arena is None else arena
         self.inputs = [self._view(slot) for slot in program.inputs]
         self.outputs = [self._view(slot) for slot in program.outputs]
@@ -46,9 +42,8 @@ class Instance:
             [n for call in program.calls for n in call.successors], np.int64
         )
         self._tasks = self._task_table()
-        self._execute = self._code.function(program.executor)
-        self._single = self._job(program.threads)
-        self._single_address = ctypes.c_void_p(self._single.ctypes.data)
+        self._execute = self.code.function(program.executor)
+        self.single_job = self._job(program.threads)
         self.reset()
 
     def _view(self, slot: Slot) -> Array:
@@ -72,7 +67,7 @@ class Instance:
             .reshape(-1, field.TASK_SIZE)
         )
         counts = [len(call.successors) for call in calls]
-        tasks[:, field.ROUTINE] = [self._code.addresses[call.routine] for call in calls]
+        tasks[:, field.ROUTINE] = [self.code.addresses[call.routine] for call in calls]
         tasks[:, field.WORDS] = self._words.ctypes.data + 8 * np.array(
             [call.words for call in calls], np.int64
         )
@@ -92,15 +87,12 @@ class Instance:
         job[field.WORDS_APART] = self._words[0].nbytes
         return job
 
-    def _fault(self, status: int) -> InputError:
-        call = self.program.calls[status - 1]
-        return InputError(f"layer {self.program.layers[call.layer].name!r}: {call.fault}")
-
     def _run_job(self, job: Array) -> None:
         if job[field.THREADS] > 1:
             team.wake(self.program)
         if status := self._execute(ctypes.c_void_p(job.ctypes.data)):
-            raise self._fault(status)
+            call = self.program.calls[status - 1]
+            raise InputError(f"layer {self.program.layers[call.layer].name!r}: {call.fault}")
 
     def _fill(self, arrays: Sequence[Array]) -> None:
         for view, array in zip(self.inputs, arrays, strict=True):
@@ -110,17 +102,10 @@ class Instance:
         for view, initial in zip(self.states, self.program.initial_states, strict=True):
             view[...] = initial
 
-    def fire(self) -> None:
-        """Runs on the inputs that are in the arena."""
-        if self.program.threads > 1:
-            team.wake(self.program)
-        if status := self._execute(self._single_address):
-            raise self._fault(status)
-
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         """The arrays must have the inputs' shapes and types."""
         self._fill(arrays)
-        self.fire()
+        self._run_job(self.single_job)
         return [view.copy() for view in self.outputs]
 
     def run_samples(self, inputs: Sequence[Array], outputs: Sequence[Array], alone: bool) -> None:

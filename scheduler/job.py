@@ -34,3 +34,16 @@ LINE = 8
 IDLE = 0
 WORKING = 1
 YIELD = 1  # in line 0: address of the system's function that gives up the core
+
+# A door: what the native entry needs to run one instance.
+IN_USE = 0
+RESERVED = 1  # by Python, which is using the instance or waiting to
+EXECUTOR = 2
+JOB = 3
+RELEASE_GIL = 4  # addresses of three of Python's own functions
+ACQUIRE_GIL = 5
+CALL_OBJECT = 6
+COLLECT = 7  # Python callables: one copies the outputs, and one gives None
+DECLINE = 8
+DOOR_INPUT_COUNT = 9
+DOOR_INPUTS = 10  # from here on, (the array in the arena, its bytes) for each input

@@ -71,6 +71,7 @@ class Program:
     layers: list[LayerSummary]
     calls: list[Call]
     executor: str
+    entry: str
     routines: list[str]
     # The rest are arrays of bytes, and are stored as they are.
     objects: list[Array]  # one for each of `routines`

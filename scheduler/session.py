@@ -1,15 +1,15 @@
 """A loaded program that any number of Python threads may call."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from queue import Empty, SimpleQueue
-from typing import Any
 
 import numpy as np
 
 from runner.frontend.graph.tensor import Array
 from runner.scheduler.cores import usable_cores
-from runner.scheduler.instance import Instance, load_code
+from runner.scheduler.door import Door
+from runner.scheduler.instance import Instance
 from runner.scheduler.program import Program, named_dtype
 from runner.scheduler.progress import tracked
 
@@ -19,64 +19,51 @@ SMALLEST_SHARED_BATCH = 1_000_000
 
 
 class Session:
-    """Each call in progress borrows an instance. A stateful program has one, so its calls queue."""
+    """A call goes in by the door if it can, and otherwise borrows another instance. A stateful
+    program has only the one, so its calls queue."""
 
     def __init__(self, program: Program, threads: int | None = None) -> None:
         self.program = program
         self._threads = threads or usable_cores()
-        self._code = load_code(program)
-        self._idle: SimpleQueue[Instance] = SimpleQueue()
-        self._idle.put(Instance(program, self._code))
+        self._first = Instance(program)
+        self._door = Door(self._first)
+        self.run_if_exact = self._door.enter
+        self._turn = threading.Lock()
+        self._spares: list[Instance] = []
 
     @contextmanager
     def borrowed(self) -> Iterator[Instance]:
+        if self.program.states:
+            with self._turn, self._door.closed():
+                yield self._first
+            return
         try:
-            instance = self._idle.get(block=bool(self.program.states))
-        except Empty:
-            instance = Instance(self.program, self._code)
+            instance = self._spares.pop()
+        except IndexError:
+            instance = Instance(self.program, self._first.code)
         try:
             yield instance
         finally:
-            self._idle.put(instance)
+            self._spares.append(instance)
 
     def fresh_instance(self) -> Instance:
         """One that starts from the present state, and whose runs leave that as it is."""
-        instance = Instance(self.program, self._code)
-        with self.borrowed() as current:
-            for view, state in zip(instance.states, current.states, strict=True):
+        instance = Instance(self.program, self._first.code)
+        with self._turn, self._door.closed():
+            for view, state in zip(instance.states, self._first.states, strict=True):
                 view[...] = state
         return instance
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
+        results = self.run_if_exact(tuple(np.asarray(x, order="C") for x in arrays))
+        if results is not None:
+            return list(results) if isinstance(results, tuple) else [results]
         with self.borrowed() as instance:
             return instance.run(arrays)
 
-    def run_if_exact(self, arrays: Sequence[Any]) -> Any:
-        """The quick way, since overhead is most of a small model's time: an array or a tuple
-        of them, or None if the arguments are not just what the program takes, or it is busy."""
-        try:
-            instance = self._idle.get_nowait()
-        except Empty:
-            return None
-        try:
-            if len(arrays) != len(instance.inputs):
-                return None
-            number = 0
-            for view in instance.inputs:
-                x = arrays[number]
-                if type(x) is not np.ndarray or x.shape != view.shape or x.dtype != view.dtype:
-                    return None
-                view[...] = x
-                number += 1  # noqa: SIM113 (`enumerate` and `zip` are measurably slower)
-            instance.fire()
-            outputs = instance.outputs
-            return outputs[0].copy() if len(outputs) == 1 else tuple(map(np.ndarray.copy, outputs))
-        finally:
-            self._idle.put(instance)
-
     def reset(self) -> None:
-        with self.borrowed() as instance:
-            instance.reset()
+        with self._turn, self._door.closed():
+            self._first.reset()
 
     def run_samples(self, arrays: Sequence[Array]) -> list[Array]:
         """Samples are spread over the threads, unless state makes them consecutive calls."""

@@ -8,7 +8,7 @@ import threading
 import numpy as np
 
 from runner.scheduler import job as field
-from runner.scheduler.code import Code
+from runner.scheduler.code import Code, address_of
 from runner.scheduler.cores import MAX_THREADS
 from runner.scheduler.program import Program, aligned_bytes
 
@@ -47,8 +47,7 @@ def wake(program: Program) -> None:
     """A worker that falls asleep just too late for this only misses one run."""
     if len(_workers) < program.threads - 1:
         with _hiring:
-            give_way = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p)
-            _MAILBOXES[field.YIELD] = int(give_way.value or 0)
+            _MAILBOXES[field.YIELD] = address_of(ctypes.CDLL(None).sched_yield)
             while len(_workers) < program.threads - 1:
                 _workers.append(_Worker(len(_workers) + 1, program))
                 _workers[-1].start()

@@ -133,6 +133,8 @@ def convert(build: Builder, x: Value, source: Form, element: str) -> Value:
     if source.is_float and result.is_float:
         return (build.fpext if result.bits > source.bits else build.fptrunc)(x, result.type)
     if source.is_float:
+        if result.bits <= 32 and source.lanes > 1:
+            return _saturate(build, x, source, result)
         name = "fptosi.sat" if result.is_signed else "fptoui.sat"
         return call_llvm(build, name, result.type, (result.type, source.type), x)
     if result.is_float:
@@ -140,6 +142,21 @@ def convert(build: Builder, x: Value, source: Form, element: str) -> Value:
     if result.bits > source.bits:
         return (build.sext if source.is_signed else build.zext)(x, result.type)
     return build.trunc(x, result.type)
+
+
+def _saturate(build: Builder, x: Value, source: Form, result: Form) -> Value:
+    """LLVM's own saturating cast takes a vector apart on x86."""
+    low = -(2 ** (result.bits - 1)) if result.is_signed else 0
+    high = low + 2**result.bits - 1
+    x = build.select(build.fcmp_ordered("ord", x, x), x, source.constant(0))
+    x = build.select(build.fcmp_ordered(">", x, source.constant(low)), x, source.constant(low))
+    if result.bits == 32:  # its largest value is not a float32
+        whole = (build.fptosi if result.is_signed else build.fptoui)(x, result.type)
+        return build.select(
+            build.fcmp_ordered("<", x, source.constant(high)), whole, result.constant(high)
+        )
+    x = build.select(build.fcmp_ordered("<", x, source.constant(high)), x, source.constant(high))
+    return build.trunc(build.fptosi(x, source.of("int32").type), result.type)
 
 
 def _widen_short(build: Builder, x: Value, source: Form) -> Value:

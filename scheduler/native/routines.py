@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 import llvmlite
 
-from runner.kernels.arguments import Address, FunctionName, Variant, Varying, leaves
+from runner.kernels.arguments import Address, FunctionName, Parameter, Variant, Varying, leaves
 from runner.kernels.targets import Target
 from runner.scheduler import cache
 from runner.scheduler.native import lowering, workers
-from runner.scheduler.native.glue import ADDRESS, INTEGER, compile_routine
+from runner.scheduler.native.glue import ADDRESS, INTEGER, PARAMETER, compile_routine
 from runner.scheduler.progress import tracked
 
 
@@ -39,6 +39,8 @@ def is_word(leaf: Any) -> bool:
 def _specialised(leaf: Any) -> Any:
     if is_word(leaf):
         return ADDRESS if isinstance(leaf, Address) else INTEGER
+    if isinstance(leaf, Parameter):
+        return PARAMETER
     if isinstance(leaf, int):
         return int(leaf)
     # By their bytes, since NaN differs from itself and -0.0 equals 0.0.
