@@ -14,9 +14,9 @@ from runner.kernels.simd.lanewise import (
     cast,
     first_lane,
     lane_numbers,
-    rotate_lanes,
     select,
     splat,
+    swap_lanes,
 )
 from runner.kernels.simd.loops import span, unrolled
 from runner.kernels.simd.memory import load, load_part, store_part
@@ -54,12 +54,17 @@ def several_vectors(layer: Layer[Any], extent: int) -> Lanes:
 
 
 @kernel
-def across_lanes(simd: Simd, combine: Function, x: Vector) -> Vector:
-    """All lanes combined, in every lane."""
+def across_groups(combine: Function, x: Vector, width: int) -> Vector:
+    """Each group of `width` lanes, a power of two, combined in all of its lanes."""
     for level in unrolled(6):
-        if 1 << level < simd.lanes:
-            x = combine(x, rotate_lanes(x, simd.lanes >> (level + 1)))
+        if 1 << level < width:
+            x = combine(x, swap_lanes(x, width >> (level + 1)))
     return x
+
+
+@kernel
+def across_lanes(simd: Simd, combine: Function, x: Vector) -> Vector:
+    return across_groups(combine, x, simd.lanes)
 
 
 @kernel

@@ -4,15 +4,18 @@ import math
 
 import numpy as np
 
+from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import Softmax
 from runner.kernels.arguments import Extent
+from runner.kernels.elementwise.compute import is_ragged
 from runner.kernels.elementwise.transcendental import exp, log
 from runner.kernels.layer import Band, Launch, Layer
-from runner.kernels.reduce import Fold, across_lanes, add, fold_line, fold_of
-from runner.kernels.registry import register
+from runner.kernels.reduce import Fold, across_groups, across_lanes, add, fold_line, fold_of
+from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, lane_numbers, select, splat
 from runner.kernels.simd.memory import load_part, store_part
 from runner.kernels.simd.types import Pointer, Simd, kernel
+from runner.kernels.targets import Target
 
 
 @kernel
@@ -67,5 +70,36 @@ def softmax(layer: Layer[Softmax]) -> Launch:
         is_log,
         keeps_powers,
     )
-    in_place = (x,) if x.dtype == y.dtype else ()
+    in_place = (x,) if x.dtype == y.dtype and not is_ragged(x.shape[-1], layer.simd) else ()
     return Launch(softmax_rows, arguments, rows, {x: Band(rows), y: Band(rows)}, in_place=in_place)
+
+
+@kernel
+def softmax_groups(
+    simd: Simd, largest: Fold, x: Pointer, y: Pointer, length: int, first: int, last: int
+) -> None:
+    for start in range(first * length, last * length, simd.lanes):
+        values = load_part(simd, x + start, last * length - start)
+        powers = exp(values - across_groups(largest.combine, values, length))
+        store_part(y + start, powers / across_groups(add, powers, length), last * length - start)
+
+
+def _rows_share_a_vector(node: Node[Softmax], target: Target) -> bool:
+    return (
+        not node.op.log
+        and node.input.dtype.itemsize <= 4
+        and target.lanes % node.input.shape[-1] == 0
+    )
+
+
+@register(Softmax, Place("host"), _rows_share_a_vector)
+def softmax_short(layer: Layer[Softmax]) -> Launch:
+    x, y, rows = layer.input, layer.output, math.prod(layer.input.shape[:-1])
+    arguments = (
+        layer.simd,
+        fold_of("max", x.dtype),
+        layer.address(x),
+        layer.address(y),
+        x.shape[-1],
+    )
+    return Launch(softmax_groups, arguments, rows, {x: Band(rows), y: Band(rows)})

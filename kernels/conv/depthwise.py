@@ -3,6 +3,9 @@
 Each lane is one channel of one pixel, and its dot group is that channel in neighbouring window
 rows: four for bytes, two for int16, one for floats. Rows are interleaved into such groups as they
 are staged, with their padding, in a ring that later output rows reuse.
+
+Where the groups have rows to spare, as four do for a window of three, they start only every few
+rows. The output rows in between are *phases*, whose weights are shifted down within the groups.
 """
 
 import math
@@ -13,7 +16,8 @@ import numpy as np
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.windows import Conv
 from runner.kernels.arguments import Extent
-from runner.kernels.conv.epilogue import Epilogue, finish, per_channel, plan_epilogue
+from runner.kernels.conv.epilogue import Epilogue, finish
+from runner.kernels.conv.float_rescale import biased_epilogue
 from runner.kernels.conv.operands import (
     Operands,
     blank_row,
@@ -49,14 +53,16 @@ class Ring(NamedTuple):
     offset: int
     fill: int
     blank: Pointer
+    used: int  # the rows of a group that any weight is for
 
 
 class Taps(NamedTuple):
-    """Weights are packed by vector of channels, group of window rows, window column and lane."""
+    """Weights are packed by vector of channels, phase, group of rows, window column and lane."""
 
     weights: Pointer
     bias: Pointer
     row_groups: int
+    phases: int
     unroll: int
 
 
@@ -86,7 +92,7 @@ def _stage_group(
     simd: Simd, ring: Ring, slot: Pointer, x: Image, window: Window, top: int, bottom: int
 ) -> None:
     """Stages the group of rows that starts at `top`. Rows from `bottom` on are not read."""
-    wide, depth, used = in_groups(simd, ring.data), dot_depth(ring.data), window.rows.size
+    wide, depth, used = in_groups(simd, ring.data), dot_depth(ring.data), ring.used
     rows = registers(row_or_blank(x, top, bottom, ring.blank))
     for part in unrolled(depth):
         rows[part] = row_or_blank(x, top + part * window.rows.dilation, bottom, ring.blank)
@@ -117,7 +123,8 @@ def _convolve_vector(
     columns = window.columns
     step = columns.stride * strip.fold * x.channels
     tap_count = taps.row_groups * columns.size
-    weights = taps.weights + channel * tap_count * depth
+    phase = row % strip.height * window.rows.stride % taps.phases
+    weights = taps.weights + (channel * taps.phases + phase * simd.lanes) * tap_count * depth
     sums = registers(load(simd, taps.bias))
     for column in range(0, strip.width, strip.tile):
         start = min(column, strip.width - strip.tile)
@@ -170,8 +177,10 @@ def convolve_depthwise(
         )
         part = Image(pixel_at(x, image * x.height, 0), x.height, x.width, x.channels, x.pitch)
         for group in range(taps.row_groups):
-            padded_row = position * rows.stride + group * depth * rows.dilation
-            slot = padded_row % ring.slots
+            padded_row = (
+                position * rows.stride // taps.phases * taps.phases + group * depth * rows.dilation
+            )
+            slot = padded_row // taps.phases % ring.slots
             slots[group] = ring.data + slot * ring.line * depth
             if held[slot] != padded_row:
                 held[slot] = padded_row
@@ -193,59 +202,65 @@ def is_depthwise(node: Node[Conv], target: Target) -> bool:
     return one_each and node.op.rows.reach <= MAX_REGISTERS and has_constant_weights(node, target)
 
 
-def _choose_fold(layer: Layer[Conv]) -> int:
-    _, _, width, channels = layer.output.shape
+def choose_strip(layer: Layer[Conv], most: int) -> Strip:
+    _, height, width, channels = layer.output.shape
     lanes = layer.target.lanes
-    folds = (
-        range(1, lanes // math.gcd(channels, lanes) + 1) if layer.op.columns.stride == 1 else [1]
+    may_fold = layer.op.columns.stride == 1 and not layer.resizable
+    folds = range(1, lanes // math.gcd(channels, lanes) + 1) if may_fold else [1]
+    # Folded pixels share fewer loads, so folding must save a good part of the vectors.
+    fold = min(
+        (f for f in folds if width % f == 0),
+        key=lambda f: ceil_div(f * channels, lanes) / f * (1 + (f > 1) / 8),
     )
-    return min(
-        (f for f in folds if width % f == 0), key=lambda f: ceil_div(f * channels, lanes) / f
-    )
+    span = nominal_line(width) if layer.resizable else width // fold
+    tile = min(range(1, min(span, most) + 1), key=lambda n: ceil_div(span, n) * (n + 2))
+    return Strip(Extent(height), Extent(width // fold), fold, tile)
 
 
-def _pack(operands: Operands, fold: int, lanes: int) -> np.ndarray:
-    weights = np.tile(operands.weights[..., 0], (fold, 1, 1))
+def pack_depthwise(operands: Operands, fold: int, lanes: int, phases: int = 1) -> np.ndarray:
+    weights, depth = np.tile(operands.weights[..., 0], (fold, 1, 1)), operands.depth
     channels, rows, columns = weights.shape
-    padded = np.pad(weights, ((0, -channels % lanes), (0, -rows % operands.depth), (0, 0)))
-    return padded.reshape(
-        -1, lanes, ceil_div(rows, operands.depth), operands.depth, columns
-    ).transpose(0, 2, 4, 1, 3)
+    shape = (phases, ceil_div(channels, lanes), lanes, ceil_div(rows, depth), depth, columns)
+    padded = np.zeros((phases, shape[1] * lanes, shape[3] * depth, columns), weights.dtype)
+    for phase in range(phases):
+        padded[phase, :channels, phase : phase + rows] = weights
+    return padded.reshape(shape).transpose(1, 0, 3, 5, 2, 4)
 
 
 @register(Conv, Place("host"), is_depthwise)
 def conv_depthwise(layer: Layer[Conv]) -> Launch:
-    op, lanes = layer.op, layer.target.lanes
+    op, lanes, x = layer.op, layer.target.lanes, image_of(layer, layer.input)
     operands = choose_operands(layer, pairs_bfloat16=False)
-    depth, fold = operands.depth, 1 if layer.resizable else _choose_fold(layer)
-    x = image_of(layer, layer.input)
-    _, height, width, _ = layer.output.shape
-    width //= fold
+    depth, strip = operands.depth, choose_strip(layer, most=layer.target.registers // 4)
 
     row_groups = ceil_div(op.rows.size, depth)
-    slots = (row_groups - 1) * depth * op.rows.dilation + 1
+    spare_rows = row_groups * depth - op.rows.size if op.rows.dilation == 1 else 0
+    phases = 1 << (spare_rows + 1).bit_length() - 1
+    phases = 1 if op.rows.stride % phases == 0 or layer.output.shape[1] == 1 else phases
+    slots = (row_groups - 1) * depth * op.rows.dilation // phases + 1
     line = (op.columns.before + x.width + op.columns.after) * x.channels + lanes * depth
     line = ceil_div(line, lanes) * lanes
     scratch = layer.scratch(layer.element(operands.staged), slots * line * depth)
 
-    tap_count = row_groups * op.columns.size
-    unroll = next(n for n in (tap_count, op.columns.size, 1) if n <= 16)
-    span = nominal_line(width) if layer.resizable else width
-    largest = min(span, layer.target.registers // 4)
-    tile = min(range(1, largest + 1), key=lambda n: ceil_div(span, n) * (n + 2))
-    weights = layer.constant(_pack(operands, fold, lanes))
+    unroll = next(n for n in (row_groups * op.columns.size, op.columns.size, 1) if n <= 16)
+    weights = layer.constant(pack_depthwise(operands, strip.fold, lanes, phases))
+    bias, epilogue = biased_epilogue(layer, operands.bias, strip.fold)
+    ring = Ring(
+        scratch,
+        slots,
+        Extent(line),
+        operands.offset,
+        operands.fill,
+        blank_row(layer),
+        op.rows.size + phases - 1,
+    )
     arguments = (
         layer.simd,
         x,
         window_of(op),
-        Ring(scratch, slots, Extent(line), operands.offset, operands.fill, blank_row(layer)),
-        Taps(
-            weights,
-            per_channel(layer, operands.bias, operands.bias.dtype, fold),
-            row_groups,
-            unroll,
-        ),
-        Strip(Extent(height), Extent(width), fold, tile),
-        plan_epilogue(layer, fold),
+        ring,
+        Taps(weights, bias, row_groups, phases, unroll),
+        strip,
+        epilogue,
     )
     return Launch(convolve_depthwise, arguments, *window_rows(layer))

@@ -180,6 +180,25 @@ def per_channel(layer: Layer[Conv], values: Array, dtype: Any, fold: int = 1) ->
     return layer.constant(np.concatenate([np.tile(values.astype(dtype), fold), padding]))
 
 
+def fixed_point_form(rescale: Rescale) -> tuple[Array, ...]:
+    """Every fixed-point rounding is ((sum << left) * multiplier + addend - tie) >> shift, where
+    only a negative sum takes the tie. Gives those five for each channel, in that order."""
+    multipliers, exponents = quantize_factors(np.array(rescale.factors))
+    exponents = np.where(multipliers == 0, -1, exponents)
+    left, ties = np.zeros_like(exponents), np.zeros_like(exponents)
+    shifts = 31 - exponents
+    if rescale.rounding is Rounding.WIDE:
+        multipliers, shifts = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1), shifts - 16
+    if rescale.rounding is Rounding.DOUBLE:
+        left, ties, shifts = (
+            np.maximum(exponents, 0),
+            (exponents < 0) * 2**31,
+            np.maximum(shifts, 31),
+        )
+    addends = (1 << np.maximum(shifts, 0) >> 1) + ties // 2
+    return left, multipliers, addends, ties, shifts
+
+
 def _plan_rescale(layer: Layer[Conv], rescale: Rescale, fold: int) -> tuple[Function, Any]:
     y, factors = layer.output, np.array(rescale.factors)
 
@@ -194,20 +213,8 @@ def _plan_rescale(layer: Layer[Conv], rescale: Rescale, fold: int) -> tuple[Func
         tables = Affine(scales, offsets, bias_comes_last(layer), y.zero_point)
         return scale_to_float if y.is_float else scale_through_float, tables
 
-    multipliers, exponents = quantize_factors(factors)
-    exponents = np.where(multipliers == 0, -1, exponents)
-    left, ties = np.zeros_like(exponents), np.zeros_like(exponents)
-    shifts = 31 - exponents
-    if rescale.rounding is Rounding.WIDE:
-        multipliers, shifts = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1), shifts - 16
-    if rescale.rounding is Rounding.DOUBLE:
-        left, ties, shifts = (
-            np.maximum(exponents, 0),
-            (exponents < 0) * 2**31,
-            np.maximum(shifts, 31),
-        )
-    addends = (1 << np.maximum(shifts, 0) >> 1) + ties // 2
-    if rescale.rounding is Rounding.WIDE or exponents.max() >= 0:
+    left, multipliers, addends, ties, shifts = fixed_point_form(rescale)
+    if rescale.rounding is Rounding.WIDE or shifts.min() < 32:
         wide = (table(left, np.uint8), table(multipliers, np.int32), table(addends, np.int64))
         return scale_wide, Wide(
             *wide, table(ties, np.uint32), table(shifts, np.uint8), y.zero_point

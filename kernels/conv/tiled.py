@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from runner.frontend.graph.ops.windows import Conv, Sweep
 from runner.kernels.arguments import Extent
-from runner.kernels.conv.epilogue import Epilogue, per_channel, plan_epilogue
+from runner.kernels.conv.epilogue import Epilogue
+from runner.kernels.conv.float_rescale import biased_epilogue
 from runner.kernels.conv.operands import (
     choose_operands,
     fill_span,
@@ -175,20 +176,17 @@ def conv_tiled(layer: Layer[Conv]) -> Launch:
     )
 
     key = (
+        layer.inputs[1],
         operands.staged,
-        operands.fill,
         op.groups,
         op.columns,
         schedule.fold,
         schedule.tile.vectors,
     )
-    weights, bias = layer.once(
-        (*layer.inputs[1:3], *key),
-        lambda: (
-            layer.constant(pack_weights(operands.weights, schedule, layer.target.lanes)),
-            per_channel(layer, operands.bias, operands.bias.dtype, schedule.fold),
-        ),
+    weights = layer.once(
+        key, lambda: layer.constant(pack_weights(operands.weights, schedule, layer.target.lanes))
     )
+    bias, epilogue = biased_epilogue(layer, operands.bias, schedule.fold)
     arguments = (
         layer.simd,
         x,
@@ -198,6 +196,6 @@ def conv_tiled(layer: Layer[Conv]) -> Launch:
         Filters(weights, bias, 0, schedule.filters),
         op.groups,
         Extent(height),
-        plan_epilogue(layer, schedule.fold),
+        epilogue,
     )
     return Launch(convolve_tiles, arguments, rows, bands, schedule.grain)

@@ -18,6 +18,12 @@ def lanes_for(layer: Layer[Any], itemsize: int) -> Lanes:
     return Lanes(max(1, layer.target.lanes * 4 // itemsize) if layer.target.lanes > 1 else 1)
 
 
+def is_ragged(length: int, simd: Lanes) -> bool:
+    """Whether short lines end in part of a vector. Those are slow in place: the next line's load
+    overlaps that store, and has to wait for it."""
+    return length < 16 * simd.lanes and length % simd.lanes > 0
+
+
 @register(Elementwise, Place(layout="any"))
 def elementwise(layer: Layer[Elementwise]) -> list[Launch]:
     output, steps, tables = layer.output, layer.op.steps, layer.op.tables
@@ -40,6 +46,7 @@ def elementwise(layer: Layer[Elementwise]) -> list[Launch]:
     ]
     bands = {x: Band(nest.rows) for x in by_rows}
     same = tuple(x for x in layer.inputs if (x.size, x.nbytes) == (output.size, output.nbytes))
+    same = () if is_ragged(nest.line, simd) and nest.line < output.size else same
     return [Launch(strided_loop, call, nest.rows, bands, in_place=same) for call in nest.calls]
 
 

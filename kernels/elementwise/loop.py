@@ -1,6 +1,5 @@
 """The loop nest over strided operands, and how a shape is collapsed to fit it."""
 
-import math
 from collections.abc import Sequence
 from itertools import product
 from typing import Any, NamedTuple
@@ -78,6 +77,7 @@ class Nest(NamedTuple):
     """The calls of `strided_loop` that cover a shape: one, unless it has too many distinct axes."""
 
     rows: int
+    line: int  # elements in the innermost loop
     calls: list[tuple[Any, ...]]
 
 
@@ -124,4 +124,4 @@ def plan_nest(
         )
         for at in product(*(range(axis.extent) for axis in outer))
     ]
-    return Nest(math.prod(shape[:lead]), calls)
+    return Nest(row.extent, line.extent * (row.extent if rows_adjoin else 1), calls)

@@ -45,15 +45,15 @@ def first_lane(x: VectorType) -> Word:
 
 
 @word
-def rotate_lanes(x: VectorType, distance: Any) -> Word:
-    """Each lane takes the value `distance` lanes up, wrapping round. The distance must fold."""
+def swap_lanes(x: VectorType, distance: Any) -> Word:
+    """Lane i takes the value of lane i ^ distance. The distance must fold to a constant."""
     lanes = x.form.lanes
 
     def emit(build: Builder, value: Value, steps: Value) -> Value:
         for bit in (1 << power for power in range(lanes.bit_length() - 1)):
-            rotated = shuffle(build, value, value, [(lane + bit) % lanes for lane in range(lanes)])
+            swapped = shuffle(build, value, value, [lane ^ bit for lane in range(lanes)])
             wanted = build.icmp_unsigned("!=", build.and_(steps, steps.type(bit)), steps.type(0))
-            value = build.select(wanted, rotated, value)
+            value = build.select(wanted, swapped, value)
         return value
 
     return Word(x.form, emit)
@@ -212,6 +212,11 @@ def multiply_high_away(x: VectorType, multiplier: VectorType, addend: VectorType
 @word
 def multiply_doubling(x: VectorType, y: VectorType) -> Word:
     return primitive_word("multiply_doubling", x.form, x, y)
+
+
+@word
+def multiply_add_floor(a: VectorType, b: VectorType, c: VectorType) -> Word:
+    return primitive_word("multiply_add_floor", a.form.of("int32"), a, b, c)
 
 
 @word

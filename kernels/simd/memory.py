@@ -40,14 +40,18 @@ def _first_lanes(build: Builder, count: Value, lanes: int) -> Value:
     return build.icmp_unsigned("<", positions, splat(build, build.trunc(count, index), lanes))
 
 
+def _read_masked(build: Builder, address: Value, form: Form, mask: Value) -> Value:
+    address = build.bitcast(address, form.type.as_pointer())
+    arguments = (address, I32(1), mask, form.constant(0))
+    return call_llvm(build, "masked.load", form.type, (form.type, address.type), *arguments)
+
+
 def _read(
     build: Builder, pointer: PointerType, address: Value, form: Form, count: Value = None
 ) -> Value:
-    address = build.bitcast(address, form.type.as_pointer())
     if count is not None and form.lanes > 1:
-        mask, zeros = _first_lanes(build, count, form.lanes), form.constant(0)
-        overloads = (form.type, address.type)
-        return call_llvm(build, "masked.load", form.type, overloads, address, I32(1), mask, zeros)
+        return _read_masked(build, address, form, _first_lanes(build, count, form.lanes))
+    address = build.bitcast(address, form.type.as_pointer())
     loaded = build.load(address, align=element_bytes(pointer.element))
     if pointer.is_constant:
         loaded.set_metadata("invariant.load", build.module.add_metadata([]))
@@ -75,6 +79,22 @@ def load(simd: LanesType, pointer: PointerType) -> Word:
 def load_part(simd: LanesType, pointer: PointerType, count: Any) -> Word:
     """`load` of the first `count` lanes, at least one. The others are zero."""
     return _loading(simd, pointer)
+
+
+@word
+def load_between(simd: LanesType, pointer: PointerType, first: Any, last: Any) -> Word:
+    """`load` of lanes `first` up to `last`, which may lie beyond it. The others are zero."""
+    stored, computed = _stored(pointer, simd.lanes), _computed(pointer, simd.lanes)
+
+    def emit(build: Builder, _: Value, address: Value, start: Value, stop: Value) -> Value:
+        numbers = ir.Constant(stored.of("int32").type, list(range(simd.lanes)))
+        start, stop = (splat(build, build.trunc(x, I32), simd.lanes) for x in (start, stop))
+        mask = build.and_(
+            build.icmp_signed(">=", numbers, start), build.icmp_signed("<", numbers, stop)
+        )
+        return convert(build, _read_masked(build, address, stored, mask), stored, computed.element)
+
+    return Word(computed, emit)
 
 
 @word

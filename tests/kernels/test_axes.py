@@ -19,7 +19,7 @@ from tests.support.graphs import HOST_TARGETS, build_graph, run_graph
             marks=[] if target is HOST_TARGETS[0] and extent in (3, 70) else pytest.mark.slow,
         )
         for target in HOST_TARGETS
-        for extent in (1, 3, 16, 17, 64, 70)
+        for extent in (1, 3, 4, 16, 17, 64, 70)
     ]
 )
 def case(request):

@@ -1,8 +1,8 @@
 """The operations that instruction sets spell differently.
 
 Numba aborts on another CPU's intrinsics, so kernels only declare these, and the linker adds the
-target's version. `portable` defines every one. A target's module may define a function of the same
-name, and return None for the types that it has nothing better for.
+target's version. `portable` defines all that are used on every target. A target's module may define
+a function of the same name, and return None for the types that it has nothing better for.
 """
 
 from collections.abc import Iterable

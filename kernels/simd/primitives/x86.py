@@ -67,6 +67,16 @@ def multiply_doubling(site: Site, x: Value, y: Value) -> Value | None:
     return multiply_high(site, x, y, site.result.of("int64").constant(2**30), doubles=True)
 
 
+def multiply_add_floor(site: Site, a: Value, b: Value, c: Value) -> Value:
+    """floor(a * b + c) as int32, with no rounding before the floor. Only AVX-512 has this."""
+    build, down = site.build, I32(9)
+    total = call(build, "llvm.x86.avx512.vfmadd.ps.512", a.type, a, b, c, down)
+    unmasked = (site.result.constant(0), ir.IntType(16)(-1))
+    return call(
+        build, "llvm.x86.avx512.mask.cvtps2dq.512", site.result.type, total, *unmasked, down
+    )
+
+
 def look_up_bytes(site: Site, address: Value, indices: Value) -> Value | None:
     build, lanes = site.build, site.result.lanes
     if not site.target.has("avx512vbmi") or not 1 < lanes <= 64:
