@@ -29,6 +29,7 @@ from runner.kernels.simd.types import Pointer, Simd, kernel
 from runner.kernels.targets import Target
 
 WIDEST_WINDOW = 7  # its columns are unrolled
+BAND = 16  # rows that a tile goes down at a time, so that its inputs are reused from the cache
 
 
 class Taps(NamedTuple):
@@ -65,8 +66,10 @@ def _convolve_tile(
         for offset in unrolled(final + 1):
             place = offset * x.channels
             if offset < columns.before or offset > final - taps.after:
+                # Masked lanes are slow on an unmapped page, so the address stays near the row.
+                near = min(max(start + place, -simd.lanes), length) - start
                 value = load_between(
-                    simd, source + place, -start - place, min(count, length - start - place)
+                    simd, source + near, -start - place, min(count, length - start - place)
                 )
             else:
                 value = load_part(simd, source + place, count)
@@ -97,17 +100,19 @@ def convolve_unstaged(
 ) -> None:
     channels = x.channels * strip.fold
     whole = channels - channels % simd.lanes
-    for row in range(first, last):
+    for top in range(first, last, BAND):
         for start in range(0, strip.width, strip.tile):
             column = min(start, strip.width - strip.tile)
             for channel in range(0, whole, simd.lanes):
-                _convolve_tile(
-                    simd, x, window, taps, strip, epilogue, row, column, channel, simd.lanes
-                )
+                for row in range(top, min(top + BAND, last)):
+                    _convolve_tile(
+                        simd, x, window, taps, strip, epilogue, row, column, channel, simd.lanes
+                    )
             if whole < channels:
-                _convolve_tile(
-                    simd, x, window, taps, strip, epilogue, row, column, whole, channels - whole
-                )
+                for row in range(top, min(top + BAND, last)):
+                    _convolve_tile(
+                        simd, x, window, taps, strip, epilogue, row, column, whole, channels - whole
+                    )
 
 
 def _suits(node: Node[Conv], target: Target) -> bool:
