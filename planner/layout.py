@@ -19,15 +19,23 @@ from runner.planner.in_place import homes_in_inputs, moved_views
 from runner.planner.lifetimes import Lifetimes
 from runner.planner.plan import Kind, Placement, Plan, Step
 from runner.planner.search import Choice
+from runner.planner.threads import allocate_centred
 
 
-def lay_out(lives: Lifetimes, target: Target, choices: Sequence[Choice] = ()) -> Plan:
+def lay_out(
+    lives: Lifetimes, target: Target, choices: Sequence[Choice] = (), threads: int = 1
+) -> Plan:
     """Without choices, each layer runs whole and in its fastest way."""
     layout = _Layout(lives, choices)
     owned, overlaps = layout.buffers()
     layers = layout.lives.layers
     buffers = [*owned.values(), *map(layout.scratch, range(len(layers)))]
-    starts = allocate(buffers, target.alignment, overlaps, THOROUGH if target.is_device else QUICK)
+    if threads > 1:
+        starts = allocate_centred(buffers, target.alignment)
+    else:
+        starts = allocate(
+            buffers, target.alignment, overlaps, THOROUGH if target.is_device else QUICK
+        )
 
     offsets = dict(zip(owned, starts, strict=False))
     for x, view in layout.lives.views.items():
@@ -52,6 +60,7 @@ def lay_out(lives: Lifetimes, target: Target, choices: Sequence[Choice] = ()) ->
         tuple(live_bytes(buffers, overlaps)[: len(layers)]),
         max((p.offset + p.size for p in placements), default=0),
         tuple(choice.segment.span for choice in choices if choice.segment.calls),
+        threads,
     )
 
 

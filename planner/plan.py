@@ -65,6 +65,7 @@ class Plan:
     live_bytes: tuple[int, ...]  # by layer
     arena_bytes: int
     cascades: tuple[range, ...] = ()  # the stretches of layers that run a few rows at a time
+    threads: int = 1
     extra_work: float = 0  # estimated, as a share of the fastest plan's instructions
 
     @property

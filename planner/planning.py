@@ -19,6 +19,7 @@ from runner.planner.lifetimes import Lifetimes
 from runner.planner.order import firing_order, least_peak_order
 from runner.planner.plan import Plan
 from runner.planner.segments import Segments
+from runner.planner.threads import useful_threads
 from runner.planner.views import assign_views
 
 
@@ -28,6 +29,8 @@ def make_plan(
     kernels: Mapping[str, str] | None = None,
     optimize: str = "speed",
     ram: int | None = None,
+    threads: int = 1,
+    only_useful_threads: bool = False,
 ) -> Plan:
     """`kernels` forces a kernel, by name, on source layers, by name. `ram` is a budget in bytes."""
     graph = _with_results_in_arena(graph.without_dead_nodes())
@@ -36,7 +39,9 @@ def make_plan(
     if target.is_device:
         plan = Goals(Segments(lives, binder), target).best(optimize, ram)
     else:
-        plan = lay_out(lives, target)
+        if only_useful_threads:
+            threads = useful_threads(lives.layers, target.lanes, threads)
+        plan = lay_out(lives, target, threads=threads)
     if ram is not None and plan.arena_bytes > ram:
         raise OverBudget(plan, ram)
     too_large = plan.arena_bytes > limits.MAX_ARENA_BYTES

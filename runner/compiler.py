@@ -190,7 +190,7 @@ class Compiler:
             return Program.from_bytes(entry)
         from runner.scheduler.assembly import assemble
 
-        program = assemble(self.plan(signature, traced), 1 if traced else self.options.threads)
+        program = assemble(self.plan(signature, traced))
         cache.write(self.disk_key(signature, traced), program.to_bytes())
         return program
 
@@ -200,4 +200,4 @@ class Compiler:
         from runner.scheduler.assembly import assemble
 
         plan = plan_graph(self.graph(signature), self.source, self.options, resizable=True)
-        return assemble(plan, self.options.threads)
+        return assemble(plan)

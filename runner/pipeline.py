@@ -16,6 +16,7 @@ from runner.kernels.targets import find_target
 from runner.options import Options
 from runner.planner.plan import Plan
 from runner.planner.planning import make_plan
+from runner.scheduler.cores import usable_cores
 from runner.scheduler.evaluation import evaluate
 
 
@@ -53,7 +54,12 @@ def rewrite(
 def plan_graph(graph: Graph, source: Source, options: Options, resizable: bool = False) -> Plan:
     target = replace(find_target(options.target), resizable=resizable)
     graph = rewrite(graph, source, options)[0]
-    return make_plan(graph, target, options.kernels, options.optimize, options.ram_bytes)
+    saves_memory = options.optimize == "size" or options.ram is not None  # threads take more
+    threads = options.threads or (1 if saves_memory else usable_cores())
+    goal = (options.optimize, options.ram_bytes)
+    return make_plan(
+        graph, target, options.kernels, *goal, threads, only_useful_threads=not options.threads
+    )
 
 
 def plan_trace(graph: Graph, source: Source, options: Options) -> Plan:

@@ -17,7 +17,7 @@ from runner.kernels.arguments import (
 )
 from runner.kernels.targets import host_target
 from runner.planner.plan import BoundLayer, Plan, Step
-from runner.scheduler.cores import usable_cores
+from runner.planner.threads import estimated_cycles
 from runner.scheduler.entry import enter
 from runner.scheduler.executor import execute
 from runner.scheduler.native.routines import Routine, compiled_routines, is_word, routine_symbol
@@ -35,7 +35,7 @@ from runner.scheduler.program import (
     packed_together,
     shared_copies,
 )
-from runner.scheduler.tasks import cut_into_tasks, estimated_cycles, predecessors, useful_threads
+from runner.scheduler.tasks import cut_into_tasks, predecessors
 
 
 def summarize(layer: BoundLayer, live_bytes: int) -> LayerSummary:
@@ -48,15 +48,11 @@ def slots_of(plan: Plan, tensors: Iterable[tuple[str, Tensor]]) -> list[Slot]:
     return [Slot(name, plan.offsets[x], x.shape, x.dtype.name) for name, x in tensors]
 
 
-def assemble(plan: Plan, threads: int | None = 1) -> Program:
-    """A device's plan is compiled for the host too: its kernels and offsets, this CPU's code.
-
-    With `threads` None, the program has as many as make it faster.
-    """
+def assemble(plan: Plan) -> Program:
+    """A device's plan is compiled for the host too: its kernels and offsets, this CPU's code."""
     target = host_target() if plan.target.is_device else plan.target
-    threads = 1 if plan.target.is_device else threads or useful_threads(plan, usable_cores())
-    tasks = cut_into_tasks(plan, threads)
-    threads = 1 + max((task.thread for task in tasks), default=0) if threads > 1 else 1
+    tasks = cut_into_tasks(plan)
+    threads = 1 + max((task.thread for task in tasks), default=0)
     successors: list[list[int]] = [[] for _ in tasks]
     for number, earlier in enumerate(predecessors(plan, tasks) if threads > 1 else ()):
         for predecessor in earlier:

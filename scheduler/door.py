@@ -14,6 +14,7 @@ from runner.scheduler import job as field
 from runner.scheduler import team
 from runner.scheduler.code import address_of
 from runner.scheduler.instance import Instance
+from runner.scheduler.pace import Pace
 
 _TAKES_ONE_OBJECT = 8  # METH_O
 _NAME = ctypes.create_string_buffer(b"enter")
@@ -33,7 +34,7 @@ def _copies(views: list[Array]) -> tuple[Array, ...]:
 
 
 class Door:
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, paces_itself: bool) -> None:
         program, outputs, python = instance.program, instance.outputs, ctypes.pythonapi
         collect = outputs[0].copy if len(outputs) == 1 else partial(_copies, outputs)
         words = self._words = np.zeros(field.DOOR_INPUTS + 2 * len(instance.inputs), np.int64).view(
@@ -59,9 +60,17 @@ class Door:
         words.kept = (instance, collect, definition)
         enter = _new_builtin(definition.ctypes.data, words, None)
 
+        job, pace = instance.single_job, Pace()
+
         def enter_with_team(arrays: tuple[Any, ...]) -> Any:
-            team.wake(program)
-            return enter(arrays)
+            began = time.perf_counter()
+            if pace.uses_team:
+                team.wake(program)
+            results = enter(arrays)
+            if paces_itself and results is not None:
+                pace.record(time.perf_counter() - began)
+                job[field.THREADS] = program.threads if pace.uses_team else 1
+            return results
 
         self.enter: Callable[[tuple[Any, ...]], Any] = (
             enter_with_team if program.threads > 1 else enter

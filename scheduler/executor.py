@@ -90,13 +90,14 @@ def _share_tasks(job: Pointer, thread: int) -> None:
 
 @kernel
 def _fire_with_team(job: Pointer, team: Pointer) -> int:
+    threads = job[field.THREADS]  # read once: another Python thread may change it for later runs
     job[field.FAULT] = 0
     for number in range(job[field.TASK_COUNT]):
         _task(job, number)[field.WAITING] = _task(job, number)[field.PREDECESSORS]
-    for thread in range(1, job[field.THREADS]):
+    for thread in range(1, threads):
         atomic_store(team + thread * field.LINE, job[field.SELF])
     _share_tasks(job, 0)
-    for thread in range(1, job[field.THREADS]):
+    for thread in range(1, threads):
         mailbox, waited = team + thread * field.LINE, 0
         compare_and_swap(mailbox, job[field.SELF], field.IDLE)  # withdrawn, if it was never taken
         while atomic_load(mailbox) != field.IDLE:

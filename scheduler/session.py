@@ -26,7 +26,7 @@ class Session:
         self.program = program
         self._threads = threads or usable_cores()
         self._first = Instance(program)
-        self._door = Door(self._first)
+        self._door = Door(self._first, paces_itself=threads is None)
         self.run_if_exact = self._door.enter
         self._turn = threading.Lock()
         self._spares: list[Instance] = []

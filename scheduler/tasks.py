@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.frontend.graph.tensor import Tensor, dense_strides
-from runner.planner.plan import BoundLayer, Plan, Step
+from runner.planner.plan import Plan, Step
+from runner.planner.threads import SMALLEST_TASK, estimated_cycles
 
-# In estimated cycles. Handing a task over costs about a thousand, and waking a thread far more.
-SMALLEST_TASK = 6_000
-SMALLEST_SHARE_OF_A_RUN = 400_000
+# A layer this large is shared however little it computes, since each thread has its rows in cache.
+SMALLEST_SHARE_OF_BYTES = 8192
 
 
 class Task(NamedTuple):
@@ -24,28 +24,14 @@ class Task(NamedTuple):
     thread: int  # the one that gets first refusal: it has the same rows of earlier layers in cache
 
 
-def estimated_cycles(layer: BoundLayer, lanes: int) -> float:
-    node = layer.node
-    if not layer.launches:
-        return 0
-    depth = 1 if node.input.is_float else 4 // min(4, node.input.dtype.itemsize)
-    elements = sum(x.size for x in (*node.inputs, *node.outputs) if not x.is_constant)
-    return 20 * len(layer.launches) + node.macs / (2 * lanes * depth) + 1.5 * elements / lanes
-
-
-def useful_threads(plan: Plan, available: int) -> int:
-    """As many as can each be given enough work in layers that are large enough to share."""
-    cycles = (estimated_cycles(layer, plan.target.lanes) for layer in plan.layers if layer.launches)
-    shared = sum(c for c in cycles if c >= 2 * SMALLEST_TASK)
-    return max(1, min(available, int(shared // SMALLEST_SHARE_OF_A_RUN)))
-
-
-def cut_into_tasks(plan: Plan, threads: int) -> list[Task]:
-    tasks = []
+def cut_into_tasks(plan: Plan) -> list[Task]:
+    tasks, threads = [], plan.threads
     for step in plan.steps:
         layer, rows = plan.layers[step.layer], step.last - step.first
         cycles = estimated_cycles(layer, plan.target.lanes) / len(layer.launches)
-        parts = max(1, min(threads, rows // step.launch.grain, int(cycles // SMALLEST_TASK)))
+        size = sum(x.nbytes for x in step.launch.bands if not x.is_constant)
+        shares = max(int(cycles // SMALLEST_TASK), size // SMALLEST_SHARE_OF_BYTES)
+        parts = max(1, min(threads, rows // step.launch.grain, shares))
         bounds = (step.first + rows * part // parts for part in range(parts + 1))
         for part, (first, last) in enumerate(pairwise(bounds)):
             tasks.append(Task(step._replace(first=first, last=last), part * threads // parts))

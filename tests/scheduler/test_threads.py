@@ -14,6 +14,7 @@ from runner.frontend.graph.terms import term
 from runner.kernels.targets import host_target
 from runner.planner.planning import make_plan
 from runner.scheduler.assembly import assemble
+from runner.scheduler.pace import Pace
 from runner.scheduler.session import Session
 from tests.support.graphs import build_graph
 
@@ -34,29 +35,29 @@ def branches(build, x):
     return x
 
 
-@pytest.fixture(scope="module")
-def plan():
-    return make_plan(build_graph(branches, {"x": SAMPLES[0]}), host_target())
+def program_for(threads):
+    graph = build_graph(branches, {"x": SAMPLES[0]})
+    return assemble(make_plan(graph, host_target(), threads=threads))
 
 
 @pytest.fixture(scope="module")
-def expected(plan):
-    alone = Session(assemble(plan, 1))
+def expected():
+    alone = Session(program_for(1), 1)
     return np.stack([alone.run([x])[0] for x in SAMPLES])
 
 
 @pytest.mark.parametrize("threads", [2, 7])
-def test_results_do_not_depend_on_threads(plan, expected, threads):
-    session = Session(assemble(plan, threads))
+def test_results_do_not_depend_on_threads(expected, threads):
+    session = Session(program_for(threads), threads)
     assert session.program.threads == threads
     for number in range(60):
         np.testing.assert_array_equal(session.run([SAMPLES[number % 6]])[0], expected[number % 6])
     np.testing.assert_array_equal(session.run_samples([SAMPLES])[0], expected)
 
 
-def test_any_order_that_the_counters_allow_is_right(plan, expected):
+def test_any_order_that_the_counters_allow_is_right(expected):
     """Fires the latest ready task first, which strays as far from the plan as threads can."""
-    program = assemble(plan, 4)
+    program = program_for(4)
     calls, order = list(program.calls), []
     waiting = np.bincount([n for call in calls for n in call.successors], minlength=len(calls))
     while (ready := np.flatnonzero(waiting == 0)).size:
@@ -69,16 +70,16 @@ def test_any_order_that_the_counters_allow_is_right(plan, expected):
     np.testing.assert_array_equal(result, expected)
 
 
-def test_python_threads_share_a_session(plan, expected):
-    session = Session(assemble(plan, 2))
+def test_python_threads_share_a_session(expected):
+    session = Session(program_for(2), 2)
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda n: session.run([SAMPLES[n % 6]])[0], range(60)))
     np.testing.assert_array_equal(results, np.tile(expected, (10, 1, 1, 1, 1)))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_hires_its_own_workers(plan, expected):
-    session = Session(assemble(plan, 2))
+def test_a_forked_child_hires_its_own_workers(expected):
+    session = Session(program_for(2), 2)
     session.run([SAMPLES[0]])
     if not (child := os.fork()):
         right = np.array_equal(session.run([SAMPLES[1]])[0], expected[1])
@@ -86,8 +87,8 @@ def test_a_forked_child_hires_its_own_workers(plan, expected):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_idle_workers_sleep(plan):
-    Session(assemble(plan, 2)).run([SAMPLES[0]])
+def test_idle_workers_sleep():
+    Session(program_for(2), 2).run([SAMPLES[0]])
     workers = [t for t in threading.enumerate() if t.name.startswith("runner-")]
     deadline = time.monotonic() + 30
     while not all(worker.asleep for worker in workers) and time.monotonic() < deadline:
@@ -98,8 +99,18 @@ def test_idle_workers_sleep(plan):
 def test_a_fault_on_any_thread_fails_the_run():
     feeds = {"x": np.zeros((4, 512), np.float32), "indices": np.array([0] * 999 + [4])}
     graph = build_graph(lambda build, x, indices: shapes.gather(build, x, indices, 0), feeds)
-    session = Session(assemble(make_plan(graph, host_target()), 2))
+    session = Session(assemble(make_plan(graph, host_target(), threads=2)), 2)
     assert session.program.threads == 2
     with pytest.raises(runner.InputError, match="outside an axis"):
         session.run(list(feeds.values()))
     assert not session.run([feeds["x"], feeds["indices"] * 0])[0].any()
+
+
+def test_the_team_is_used_only_while_it_is_faster():
+    pace = Pace()
+    for team_seconds in (0.6, 1.5, 0.9):
+        choices = []
+        for _ in range(1000):
+            choices.append(pace.uses_team)
+            pace.record(team_seconds if pace.uses_team else 1.0)
+        assert np.mean(choices[500:]) == pytest.approx(float(team_seconds < 1), abs=0.02)

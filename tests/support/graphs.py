@@ -54,8 +54,8 @@ def guarded(size):
     return memory[page + length - size : page + length]
 
 
-def run_plan(plan, feeds, threads=1):
-    program = assemble(plan, threads)
+def run_plan(plan, feeds):
+    program = assemble(plan)
     for number, block in enumerate(program.constants):
         program.constants[number] = guarded(block.nbytes)
         program.constants[number][:] = block
