@@ -1,4 +1,5 @@
-"""Non-maximum suppression. Few boxes are kept, so a scan for each is cheaper than a sort."""
+"""Non-maximum suppression. Few boxes are looked at, so they are not sorted: the best one left is
+found through the peak of each block of scores, and then held against those chosen so far."""
 
 import math
 from typing import NamedTuple
@@ -21,6 +22,8 @@ class Contest(NamedTuple):
     boxes: Pointer
     scores: Pointer
     remaining: Pointer  # scratch, shaped as the scores
+    peaks: Pointer  # scratch
+    block: int
     chosen: Pointer
     box_count: int
     classes: int
@@ -49,47 +52,75 @@ def _overlap(one: Simd, a: Pointer, b: Pointer) -> Vector:
 
 
 @kernel
+def _first_largest(simd: Simd, largest: Fold, values: Pointer, count: int) -> int:
+    best, position = first_lane(fold_line(simd, largest, values, count)), 0
+    while values[position] != best:
+        position += 1
+    return position
+
+
+@kernel
+def _update_peak(simd: Simd, largest: Fold, contest: Contest, block: int) -> None:
+    start = block * contest.block
+    length = min(contest.block, contest.classes * contest.box_count - start)
+    contest.peaks[block] = first_lane(fold_line(simd, largest, contest.remaining + start, length))
+
+
+@kernel
+def _has_a_place(one: Simd, contest: Contest, candidate: int, filled: int) -> bool:
+    class_start, taken = candidate - candidate % contest.box_count, 0
+    box = contest.boxes + 4 * (candidate - class_start)
+    for place in range(filled):
+        rival = contest.chosen[place] - class_start
+        if rival >= 0 and rival < contest.box_count:
+            taken += 1
+            if first_lane(_overlap(one, contest.boxes + 4 * rival, box) > contest.most_overlap):
+                return False
+    return taken < contest.count_per_class
+
+
+@kernel
 def choose_boxes(
     simd: Simd, one: Simd, largest: Fold, contest: Contest, first: int, last: int
 ) -> None:
-    boxes, scores, remaining, chosen, box_count, classes, places = contest[:7]
-    size = classes * box_count
+    remaining, size = contest.remaining, contest.classes * contest.box_count
     for start in range(0, size, simd.lanes):
-        score = cast(load_part(simd, scores + start, size - start), remaining)
+        score = cast(load_part(simd, contest.scores + start, size - start), remaining)
         store_part(
             remaining + start, select(score >= contest.least_score, score, _OUT), size - start
         )
-    for place in range(places):
-        chosen[place] = -1
-    for place in range(places):
-        best = first_lane(fold_line(simd, largest, remaining, size))
-        if first_lane(splat(one, best, remaining) == _OUT):
+    blocks = (size + contest.block - 1) // contest.block
+    for block in range(blocks):
+        _update_peak(simd, largest, contest, block)
+    for place in range(contest.places):
+        contest.chosen[place] = -1
+    filled = 0
+    while filled < contest.places:
+        block = _first_largest(simd, largest, contest.peaks, blocks)
+        if first_lane(load(one, contest.peaks + block) == _OUT):
             break
-        winner = 0
-        while remaining[winner] != best:
-            winner += 1
-        chosen[place] = winner
-        class_start, taken = winner - winner % box_count, 0
-        for earlier in range(place + 1):
-            taken += class_start <= chosen[earlier] < class_start + box_count
-        box = boxes + 4 * (winner - class_start)
-        for index in range(class_start, class_start + box_count):
-            if first_lane(load(one, remaining + index) == _OUT):
-                continue
-            overlap = _overlap(one, box, boxes + 4 * (index - class_start))
-            is_covered = first_lane(overlap > contest.most_overlap)
-            if is_covered or index == winner or taken == contest.count_per_class:
-                store(remaining + index, splat(one, _OUT, remaining))
+        start = block * contest.block
+        candidate = start + _first_largest(
+            simd, largest, remaining + start, min(contest.block, size - start)
+        )
+        store(remaining + candidate, splat(one, _OUT, remaining))
+        _update_peak(simd, largest, contest, block)
+        if _has_a_place(one, contest, candidate, filled):
+            contest.chosen[filled] = candidate
+            filled += 1
 
 
 @register(SuppressOverlaps)
 def suppress_overlaps(layer: Layer[SuppressOverlaps]) -> Launch:
     (boxes, scores), op = layer.inputs, layer.op
     classes, box_count = scores.shape
+    block = math.isqrt(scores.size)
     contest = Contest(
         layer.address(boxes),
         layer.address(scores),
         layer.scratch("float32", scores.size),
+        layer.scratch("float32", -(-scores.size // block)),
+        block,
         layer.address(layer.output),
         box_count,
         classes,

@@ -65,7 +65,7 @@ def _with_results_in_arena(graph: Graph) -> Graph:
 def _ordered_and_bound(graph: Graph, target: Target, binder: Binder) -> Lifetimes:
     """The graph ends with a copy of each new state onto the old, unless it is there already."""
     graph = replace(graph, nodes=tuple(firing_order(graph)))
-    views = assign_views(graph, binder.admits)
+    views = assign_views(graph, binder.admits, target.lanes)
     nodes = least_peak_order(graph, views) if target.is_device else graph.nodes
     layers = [binder.bind(node, views) for node in nodes]
     if graph.states:

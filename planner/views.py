@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runner.frontend.graph.graph import Graph, Node
+from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Broadcast, Concat, Reshape, Slice, Transpose
 from runner.frontend.graph.tensor import Shape, Tensor, dense_strides
 from runner.kernels.layer import View
@@ -46,12 +47,17 @@ def view_through(node: Node[Any], source: View) -> View | None:
     return None
 
 
-def assign_views(graph: Graph, admits: Admits) -> dict[Tensor, View]:
+def assign_views(graph: Graph, admits: Admits, lanes: int = 1) -> dict[Tensor, View]:
     views: dict[Tensor, View] = {}
     results, states = set(graph.results), {state.current for state in graph.states}
 
     def view_of(tensor: Tensor) -> View:
         return views.get(tensor) or View.whole(tensor)
+
+    def fills_vectors(tensor: Tensor, users: list[Node[Any]]) -> bool:
+        """An expression over runs of a few elements is slower than copying them first."""
+        is_computed_on = any(isinstance(node.op, Elementwise) for node in users)
+        return not is_computed_on or 4 * tensor.shape[-1] > lanes
 
     def place(tensor: Tensor, view: View, users: list[Node[Any]]) -> None:
         layout = layout_of(tensor.shape, view.strides)
@@ -60,7 +66,7 @@ def assign_views(graph: Graph, admits: Admits) -> dict[Tensor, View]:
             return
         if layout == "dense":
             views[tensor] = view._replace(strides=dense_strides(tensor.shape))
-        elif all(admits(node, layout) for node in users):
+        elif fills_vectors(tensor, users) and all(admits(node, layout) for node in users):
             views[tensor] = view
 
     def place_produced(tensor: Tensor, view: View) -> None:

@@ -1,10 +1,11 @@
 """Turns a plan into a program."""
 
+import hashlib
 from collections.abc import Iterable
 
 import numpy as np
 
-from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.tensor import Array, Tensor
 from runner.kernels.arguments import (
     Address,
     Block,
@@ -60,6 +61,7 @@ def assemble(plan: Plan) -> Program:
 
     symbols: dict[Routine, str] = {}
     blocks: dict[Block, int] = {}
+    constants: dict[bytes, tuple[int, Array]] = {}  # by digest: unrolled cells repeat their weights
     words: list[tuple[int, int]] = []
     calls = []
 
@@ -72,7 +74,11 @@ def assemble(plan: Plan) -> Program:
         if not isinstance(leaf, Address):
             return leaf, NOTHING
         if isinstance(leaf.owner, Block):
-            return leaf.offset, CONSTANTS + blocks.setdefault(leaf.owner, len(blocks))
+            if leaf.owner not in blocks:
+                data = as_bytes(leaf.owner.data)
+                digest = hashlib.sha256(data.data).digest()
+                blocks[leaf.owner] = constants.setdefault(digest, (len(constants), data))[0]
+            return leaf.offset, CONSTANTS + blocks[leaf.owner]
         if isinstance(leaf.owner, Scratch) and threads > 1:
             return leaf.offset, SCRATCH
         return plan.arena_offset(step, leaf), ARENA
@@ -89,7 +95,7 @@ def assemble(plan: Plan) -> Program:
     entry = symbol_of(Routine.of(enter, (Parameter(), Parameter())))
     objects = compiled_routines({name: routine for routine, name in symbols.items()}, target)
 
-    graph = plan.graph
+    graph, distinct = plan.graph, {digest: data for digest, (_, data) in constants.items()}
     # Threads cannot share the plan's scratch, so each has its own at the end of the arena.
     scratch_bytes = max(layer.scratch_bytes for layer in plan.layers) if threads > 1 else 0
     return Program(
@@ -108,9 +114,9 @@ def assemble(plan: Plan) -> Program:
         entry=entry,
         routines=list(objects),
         objects=[np.frombuffer(code, np.uint8) for code in objects.values()],
-        constants=(shared_copies if target.resizable else packed_together)(
-            [block.data for block in blocks]
-        ),
+        constants=shared_copies(distinct)
+        if target.resizable
+        else packed_together(list(distinct.values())),
         initial_states=[as_bytes(state.initial) for state in graph.states],
         words=[as_bytes(column) for column in np.array(words, np.int64).reshape(-1, 2).T],
     )

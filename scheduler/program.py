@@ -1,6 +1,5 @@
 """A program: a plan as machine code and plain data. This is what the cache holds."""
 
-import hashlib
 import json
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
@@ -137,10 +136,10 @@ def packed_together(blocks: list[Array]) -> list[Array]:
 _in_use: WeakValueDictionary[bytes, Array] = WeakValueDictionary()
 
 
-def shared_copies(blocks: list[Array]) -> list[Array]:
+def shared_copies(by_digest: dict[bytes, Array]) -> list[Array]:
     """Aligned copies, of which the process has one each: a model's sizes share their weights."""
-    keys = (hashlib.sha256(as_bytes(block).data).digest() for block in blocks)
+    known = ((_in_use.get(digest), digest, block) for digest, block in by_digest.items())
     return [
-        _in_use.setdefault(key, packed_together([block])[0])
-        for key, block in zip(keys, blocks, strict=True)
+        _in_use.setdefault(digest, *packed_together([block])) if copy is None else copy
+        for copy, digest, block in known
     ]

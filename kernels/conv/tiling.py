@@ -57,7 +57,9 @@ def choose_tile(problem: Problem) -> tuple[float, Tile]:
             # Besides its sums, a tile holds a row of weights, a pixel, and one register to spare.
             if size + (vectors if pixels > 1 else 0) + 2 > problem.registers:
                 break
-            unroll = max(n for n in range(1, 13) if problem.groups % n == 0 and n * size <= 48)
+            # One pixel is bound by streaming its weights, which a short loop prefetches best.
+            dots = 48 if pixels > 1 else 2 * DOT_LATENCY
+            unroll = max(n for n in range(1, 13) if problem.groups % n == 0 and n * size <= dots)
             chains = min(unroll, max(1, 2 * DOT_LATENCY // size))
             blocks, rest = divmod(problem.vectors, vectors)
             cycles = blocks * _tile_cycles(problem, pixels, vectors, chains)

@@ -68,8 +68,8 @@ def _operand(layer: Layer[Elementwise], x: Tensor) -> Any:
         return x.values.astype(compute_dtype(x.dtype)).ravel()[0]
     shape = _aligned(x, output)
     address, strides = layer.address(x), (0,) * (output.rank - x.rank) + layer.strides(x)
-    ragged = output.rank > 2 and output.shape[-1] % layer.target.lanes and output.shape[-1] < 64
-    if x.is_constant and ragged and x.size == shape[-1] and output.shape[-2] <= 2048:
+    ragged = output.rank > 1 and output.shape[-1] % layer.target.lanes and output.shape[-1] < 64
+    if x.is_constant and ragged and x.size == shape[-1] and output.shape[-2] * x.size <= 2**16:
         # Per-channel values repeated along the width let a line be a whole row of few channels.
         shape = (*shape[:-2], *output.shape[-2:])
         address, strides = layer.constant(np.broadcast_to(x.values, shape)), dense_strides(shape)
