@@ -36,6 +36,12 @@ class Pooling(NamedTuple):
 
 
 @kernel
+def larger(a: Vector, b: Vector) -> Vector:
+    """One instruction. No engine promises that a pool passes a NaN on, which takes three."""
+    return maximum(a, b)
+
+
+@kernel
 def average(total: Vector, cells: int) -> Vector:
     if holds_floats(total):
         return total / cells
@@ -99,7 +105,10 @@ def pooling_of(layer: Layer[Pool]) -> Pooling:
     is_padded = any((op.rows.before, op.rows.after, op.columns.before, op.columns.after))
     batch = 1 if layer.target.is_device else min(op.columns.size, 4)
     bounds = map(accumulator.type, op.clamp.within(y.dtype))
-    return Pooling(fold_of(op.kind, accumulator, batch), is_average, is_padded, *bounds)
+    fold = fold_of(op.kind, accumulator, batch)
+    return Pooling(
+        fold if is_average else fold._replace(combine=larger), is_average, is_padded, *bounds
+    )
 
 
 @register(Pool, Place(layout="pitched"))

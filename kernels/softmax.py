@@ -10,7 +10,15 @@ from runner.kernels.arguments import Extent
 from runner.kernels.elementwise.compute import is_ragged
 from runner.kernels.elementwise.transcendental import exp, log
 from runner.kernels.layer import Band, Launch, Layer
-from runner.kernels.reduce import Fold, across_groups, across_lanes, add, fold_line, fold_of
+from runner.kernels.reduce import (
+    Fold,
+    across_groups,
+    across_lanes,
+    add,
+    fold_line,
+    fold_of,
+    several_vectors,
+)
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, lane_numbers, select, splat
 from runner.kernels.simd.memory import load_part, store_part
@@ -62,7 +70,7 @@ def softmax(layer: Layer[Softmax]) -> Launch:
     keeps_powers = y.dtype == np.float32 and not is_log  # 16 bits would round them twice
     largest = fold_of("max", np.dtype(np.float32))
     arguments = (
-        layer.simd,
+        several_vectors(layer, x.shape[-1] // 4),
         largest,
         layer.address(x),
         layer.address(y),

@@ -140,13 +140,16 @@ def convolve_tiles(
 @register(Conv, Place("host", layout="pitched"), has_constant_weights)
 def conv_tiled(layer: Layer[Conv]) -> Launch:
     op, channels = layer.op, layer.inputs[1].shape[3]
-    # With odd channels a pair of bfloat16 would reach into stale scratch, which may hold a NaN.
-    operands = choose_operands(layer, pairs_bfloat16=channels % 2 == 0)
+    # The last dot group of a run may reach past it, where its weights are zero. With floats it must
+    # not meet a NaN there, so odd rows get a pixel more of padding, and odd pixels are not paired.
+    is_pointwise = op.rows == op.columns == Sweep()
+    operands = choose_operands(layer, pairs_bfloat16=channels % 2 == 0 or not is_pointwise)
+    spare = layer.input.is_float and channels % operands.depth > 0
     geometry = Geometry(op, channels, layer.output.shape, operands.depth, operands.bias.itemsize)
     schedule = schedule_layer(layer, geometry)
     x, height = image_of(layer, layer.input)._replace(channels=channels), layer.output.shape[1]
     rows, bands = window_rows(layer)
-    if op.rows == op.columns == Sweep():
+    if is_pointwise:
         x, height = x._replace(height=Extent(rows)), rows
 
     staged, columns = layer.element(operands.staged), schedule.columns
@@ -157,12 +160,11 @@ def conv_tiled(layer: Layer[Conv]) -> Launch:
         x.data.element == staged and not is_padded and is_contiguous and run % operands.depth == 0
     )
     pitch = x.pitch if skipped else channels
-    line = pitch * (x.width if skipped else schedule.padded_width)
+    line = pitch * (x.width if skipped else schedule.padded_width + spare)
     fitting = band_budget(operands.weights.nbytes) // (
         op.rows.stride * line * operands.staged.itemsize
     )
     band = min(height, max(fitting, 2 * schedule.grain, 2 * op.rows.reach))
-    # The last dot group of a run may reach past it, where its weights are zero.
     scratch = (
         0 if skipped else ((band - 1) * op.rows.stride + op.rows.reach) * line + operands.depth
     )

@@ -43,7 +43,7 @@ from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
 from runner.kernels.targets import Target
 
 # Where the polynomials are evaluated, besides infinity. More would cost float32 its accuracy.
-POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)
+POINTS = (0, 1, -1, 9 / 16, -9 / 16, 7 / 4, -7 / 4)  # these err less than 1/2 and 2
 
 
 class Matrix(NamedTuple):
@@ -77,7 +77,7 @@ def _combine(simd: Simd, matrix: Matrix, row: int, values: Pointer, total: Vecto
 def _stage_vector(
     simd: Simd, transform: Transform, rows: Pointer, start: int, destination: Pointer, count: int
 ) -> None:
-    zero = splat(simd, 0, destination)
+    zero = splat(simd, 0, "float32")
     values = registers(zero)
     for row in unrolled(transform.inward.columns):
         values[row] = load_part(simd, rows[row] + start, count)
@@ -125,7 +125,9 @@ def _convolve_block(
     sums, outward, width = transform.sums, transform.outward, product.width
     vectors = (filters.number + simd.lanes - 1) // simd.lanes
     for point in range(outward.columns):
-        weights = filters.weights + point * vectors * simd.lanes * filter_size(product, sums.output)
+        weights = filters.weights + point * vectors * simd.lanes * filter_size(
+            product, transform.staged
+        )
         source = transform.staged + point * transform.band * transform.line
         at_point = Filters(weights, transform.zeros, 0, vectors * simd.lanes)
         multiply_rows(simd, product, source, at_point, sums, point * transform.band, strips)
@@ -201,29 +203,46 @@ def _matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
         :, None
     ]
     return (
-        np.round(inward * denominators, 9),
+        np.round(inward * denominators, 12),
         evaluation(taps) / denominators,
         evaluation(outputs).T,
     )
 
 
-def _geometry(node: Node[Conv], outputs: int) -> Geometry:
+def _has_pairs(node: Node[Conv], target: Target) -> bool:
+    return node.input.dtype.name == node.inputs[1].dtype.name == "bfloat16" and target.has(
+        "avx512bf16"
+    )
+
+
+def _keeps_pairs(node: Node[Conv], target: Target) -> bool:
+    """Only the smallest transform, all sums and halves, is gentle enough for bfloat16."""
+    return _has_pairs(node, target) and node.op.rows.size == 3 and node.input.shape[3] % 2 == 0
+
+
+def _geometry(node: Node[Conv], target: Target, outputs: int) -> Geometry:
     _, height, width, filters = node.output.shape
     shape = (1, ceil_div(height, outputs), width, filters)
-    return Geometry(replace(node.op, rows=Sweep()), node.input.shape[3], shape)
+    return Geometry(
+        replace(node.op, rows=Sweep()), node.input.shape[3], shape, 1 + _keeps_pairs(node, target)
+    )
 
 
 def _cycles(node: Node[Conv], target: Target, outputs: int) -> float:
-    geometry, points = _geometry(node, outputs), outputs + node.op.rows.size - 1
+    geometry, points = _geometry(node, target, outputs), outputs + node.op.rows.size - 1
     rows = node.input.size / node.input.shape[1] + node.output.size / node.output.shape[1]
     transforms = geometry.output[1] * rows / target.lanes * points / 2
     # Weights that overflow the first-level cache come in at about 32 bytes a cycle.
-    weights = node.inputs[1].nbytes / node.op.rows.size
+    weights = 4 // geometry.depth * node.inputs[1].size / node.op.rows.size
     fetching = weights / 32 if points * weights > L1_BYTES else 0
     return points * (best_schedule(geometry, target).cycles + transforms + fetching)
 
 
 def _strip_height(node: Node[Conv], target: Target) -> int:
+    if _keeps_pairs(node, target):
+        return 2
+    if target.resizable:
+        return max(2, 7 - node.op.rows.size)
     heights = range(2, len(POINTS) + 3 - node.op.rows.size)
     return min(heights, key=lambda outputs: _cycles(node, target, outputs))
 
@@ -234,12 +253,13 @@ def _saves_time(node: Node[Conv], target: Target) -> bool:
     if not (
         plain_rows
         and 3 <= op.rows.size <= len(POINTS)
-        and x.dtype.kind == "f"
+        and x.is_float
         and has_constant_weights(node, target)
     ):
         return False
-    direct = best_schedule(Geometry(op, x.shape[3], node.output.shape), target).cycles
-    return _cycles(node, target, _strip_height(node, target)) < 0.9 * direct
+    depth = 1 + _has_pairs(node, target)
+    direct = best_schedule(Geometry(op, x.shape[3], node.output.shape, depth), target).cycles
+    return _cycles(node, target, _strip_height(node, target)) < 0.95 * direct
 
 
 def _matrix(layer: Layer[Conv], entries: Array) -> Matrix:
@@ -248,36 +268,34 @@ def _matrix(layer: Layer[Conv], entries: Array) -> Matrix:
     return Matrix(layer.constant(entries, np.float32), rows, columns, int(bits.view("<i8")[0]))
 
 
-@register(Conv, Place("host", "float32", "pitched"), _saves_time)
-@register(Conv, Place("host", "float16", "pitched"), _saves_time)
+@register(Conv, Place("host", layout="pitched"), _saves_time, cost=lambda node, target: -1)
 def conv_winograd(layer: Layer[Conv]) -> Launch:
     op, lanes, (x, weights, bias), y = layer.op, layer.target.lanes, layer.inputs[:3], layer.output
-    outputs = (
-        max(2, 7 - op.rows.size) if layer.resizable else _strip_height(layer.node, layer.target)
-    )
+    outputs = _strip_height(layer.node, layer.target)
     inward, weighting, outward = _matrices(outputs, op.rows.size)
-    schedule = schedule_layer(layer, _geometry(layer.node, outputs))
+    schedule = schedule_layer(layer, _geometry(layer.node, layer.target, outputs))
     points, strips = len(inward), schedule.geometry.output[1]
 
+    staged = weights.dtype if schedule.geometry.depth == 2 else np.dtype(np.float32)
     at_points = np.einsum(
         "pr,orwc->powc", weighting, weights.values.astype(np.float64), optimize=True
     )
     by_point = np.concatenate(
-        [pack_weights(w[:, None].astype(np.float32), schedule, lanes) for w in at_points]
+        [pack_weights(w[:, None].astype(staged), schedule, lanes) for w in at_points]
     )
     block = schedule.tile.vectors * lanes
-    block_size = block * schedule.runs * schedule.groups
+    block_size = block * schedule.runs * schedule.groups * schedule.geometry.depth
     blocks = np.split(by_point, range(block_size, by_point.shape[1], block_size), axis=1)
     packed = layer.constant(np.concatenate([part.ravel() for part in blocks]))
 
     line = schedule.padded_width * x.shape[3]
-    fitting = band_budget(by_point.nbytes) // (4 * points * line)
+    fitting = band_budget(by_point.nbytes) // (staged.itemsize * points * line)
     band = min(strips, max(fitting, 2 * schedule.grain - 1))
     transform = Transform(
         _matrix(layer, inward),
         _matrix(layer, outward),
         blank_row(layer),
-        layer.scratch("float32", points * band * line),
+        layer.scratch(staged.name, points * band * line),
         Extent(line),
         Extent(band),
         unchanged_into(layer.scratch("float32", points * band * schedule.width * block), block),

@@ -12,6 +12,8 @@ from runner.kernels.elementwise.loop import plan_nest, row_axes, strided_loop
 from runner.kernels.layer import Band, Launch, Layer
 from runner.kernels.registry import Place, register
 
+_LONG_FUNCTIONS = frozenset(("exp", "log", "tanh", "sigmoid", "erf", "sin", "cos"))
+
 
 def lanes_for(layer: Layer[Any], itemsize: int) -> Lanes:
     """As many elements of this size as fill a vector register."""
@@ -38,6 +40,9 @@ def elementwise(layer: Layer[Elementwise]) -> list[Launch]:
     ]
     # Wider than 32 bits is rare and brief, so it takes two registers and leaves the rest whole.
     simd = lanes_for(layer, min(4, max(compute_dtype(dtype).itemsize for dtype in dtypes)))
+    is_long = any(step.function in _LONG_FUNCTIONS for step in steps)
+    if is_long and layer.target.registers >= 32 and simd.lanes > 1 and output.shape[-1:] >= (64,):
+        simd = Lanes(2 * simd.lanes)  # two vectors at a time hide one another's latency
     destination = Strided(layer.address(output), layer.strides(output))
     nest = plan_nest(simd, Static((result.name, spelled)), operands, destination, output.shape)
     lead = row_axes(output.shape)

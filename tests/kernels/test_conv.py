@@ -115,3 +115,45 @@ def test_ties_round_as_each_engine_does(target, rounding, expected):
         {"x": x},
     )
     assert (expected == run_graph(graph, {"x": x}, target)[0].reshape(8, 16).T - 3).all()
+
+
+@pytest.mark.parametrize("rows", [3, 5])
+def test_winograd_adds_little_to_the_noise_of_bfloat16(rows):
+    random, op = np.random.default_rng(0), Conv(Sweep(rows), Sweep(3))
+    exact = [random.normal(size=shape) for shape in ((1, 40, 26, 64), (64, rows, 3, 64))]
+    x, weights = (array.astype(ml_dtypes.bfloat16) for array in exact)
+
+    def make(build, x):
+        with build.layer("conv", "conv"):
+            return linear.conv(build, op, x, constant(weights), None, np.float32)
+
+    (y,) = run_graph(build_graph(make, {"x": x}), {"x": x}, None, {"conv": "conv_winograd"})
+    truth = reference_sums(op, *exact)
+    assert np.std(y - truth) < 2 * np.std(reference_sums(op, x, weights) - truth)
+
+
+@pytest.mark.parametrize("rounding", [Rounding.DOUBLE, Rounding.SINGLE])
+@pytest.mark.parametrize("low", [-128, 5])
+def test_every_step_of_a_rescale_is_exact(rounding, low):
+    """The float shortcut against Python's integers, at the sums on both sides of each step."""
+    random = np.random.default_rng(0)
+    factors = 2.0 ** random.uniform(-13.9, -1, 64)
+    steps = random.integers(-135, 130, (8, 64)) + 0.5
+    x = np.arange(-128, 128, dtype=np.int8).reshape(1, 256, 1, 1)
+    op = Conv(clamp=Clamp(low, 127), rescale=Rescale(tuple(factors), rounding))
+    biases = np.rint(steps / factors).astype(np.int32)
+
+    def make(build, x):
+        ones, scale = constant(np.ones((64, 1, 1, 1), np.int8)), Quantization.per_tensor(1, 5)
+        return [linear.conv(build, op, x, ones, constant(b), np.int8, scale) for b in biases]
+
+    fractions, exponents = np.frexp(factors)
+    multipliers, shifts = np.rint(fractions * 2**31).astype(np.int64), -exponents.astype(np.int64)
+    for bias, y in zip(biases, run_graph(build_graph(make, {"x": x}), {"x": x}), strict=True):
+        products = (x.astype(np.int64) + bias) * multipliers
+        if rounding is Rounding.SINGLE:
+            expected = products + (1 << 30 + shifts) >> 31 + shifts
+        else:
+            high = products + 2**30 >> 31
+            expected = np.sign(high) * (np.abs(high) + (1 << shifts - 1) >> shifts)
+        np.testing.assert_array_equal(y, np.clip(expected + 5, low, 127))
