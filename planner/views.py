@@ -57,7 +57,7 @@ def assign_views(graph: Graph, admits: Admits, lanes: int = 1) -> dict[Tensor, V
     def fills_vectors(tensor: Tensor, users: list[Node[Any]]) -> bool:
         """An expression over runs of a few elements is slower than copying them first."""
         is_computed_on = any(isinstance(node.op, Elementwise) for node in users)
-        return not is_computed_on or 4 * tensor.shape[-1] > lanes
+        return not is_computed_on or 4 * tensor.shape[-1] >= lanes
 
     def place(tensor: Tensor, view: View, users: list[Node[Any]]) -> None:
         layout = layout_of(tensor.shape, view.strides)
