@@ -55,9 +55,9 @@ def assign_views(graph: Graph, admits: Admits, lanes: int = 1) -> dict[Tensor, V
         return views.get(tensor) or View.whole(tensor)
 
     def fills_vectors(tensor: Tensor, users: list[Node[Any]]) -> bool:
-        """An expression over runs of a few elements is slower than copying them first."""
+        """An expression over many short runs is slower than copying them first."""
         is_computed_on = any(isinstance(node.op, Elementwise) for node in users)
-        return not is_computed_on or 4 * tensor.shape[-1] >= lanes
+        return not is_computed_on or 4 * tensor.shape[-1] >= lanes or tensor.size < 16 * lanes
 
     def place(tensor: Tensor, view: View, users: list[Node[Any]]) -> None:
         layout = layout_of(tensor.shape, view.strides)

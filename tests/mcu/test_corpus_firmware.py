@@ -42,15 +42,16 @@ def measured(name, target):
 
 
 @pytest.mark.parametrize("name", [name for name in ENTRIES if arrays(name, "inputs")])
-def test_every_model_that_fits_a_large_part(name):
+@pytest.mark.parametrize("optimize", ["speed", "size"])
+def test_every_model_that_fits_a_large_part(name, optimize):
     if sum(file.stat().st_size for file in opened(name).compiler.files.values()) > 2 * FLASH:
         pytest.skip("too large for the flash")
     try:
-        checked(name, target="cortex-m4", ram=RAM)
+        checked(name, target="cortex-m4", optimize=optimize, ram=RAM)
     except runner.BudgetError as error:
         pytest.skip(str(error))
     if arrays(name, "stream_inputs"):
-        checked(name, "stream_", target="cortex-m4", ram=RAM)
+        checked(name, "stream_", target="cortex-m4", optimize=optimize, ram=RAM)
 
 
 @pytest.mark.parametrize(("device", "name"), [on(d, name) for d in DEVICES for name in CMSIS_NN])
@@ -66,11 +67,6 @@ def test_mlperf_tiny_on_every_core(device, name):
 )
 def test_state_and_16_bits_on_the_simplest_cores(name, target):
     checked(name, "stream_" if arrays(name, "stream_inputs") else "", target=target)
-
-
-@pytest.mark.parametrize("name", CMSIS_NN)
-def test_smallest_plans(name):
-    checked(name, target="cortex-m4", optimize="size")
 
 
 def test_half_the_instructions_of_cmsis_nn_in_about_its_flash():
