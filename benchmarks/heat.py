@@ -96,7 +96,7 @@ def _race_here(case: Case, rules: Rules, result: Result, pipe: Connection) -> No
     for name, options in ((RUNNER, rules.options), (BASELINE, rules.baseline)):
         if options:
             calls[name, 0] = partial(case.load(**options), *feeds.values())
-    nodes = described.compiler.graph(described.signature(feeds)).nodes
+    nodes = described.compiler.graph(described.signature(feeds)).without_dead_nodes().nodes
     result.macs = sum(node.macs for node in nodes)
     result.is_integer = (
         2 * sum(n.macs for n in nodes if n.macs and not n.input.is_float) > result.macs

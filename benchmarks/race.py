@@ -14,6 +14,7 @@ from typing import Any
 
 from benchmarks import cases, results
 from benchmarks.heat import BASELINE, RUNNER, Result, Rules, race
+from benchmarks.peak import peak_macs
 from benchmarks.peers import HELD_BY_ENVIRONMENT, INSTRUCTION_SETS, PEERS
 
 # Below this a model's time is that of the call, so it stays out of the means.
@@ -54,13 +55,15 @@ def means(raced: Sequence[Result]) -> dict[str, dict[str, float]]:
     return summary
 
 
-def cells(result: Result, contestants: Sequence[str]) -> list[str]:
+def cells(result: Result, contestants: Sequence[str], peak: float | None) -> list[str]:
     seconds = result.seconds
+    rate = result.macs / seconds[RUNNER]
     return [
         result.name,
         "int" if result.is_integer else "float",
         *(results.microseconds(seconds.get(name)) for name in contestants),
-        f"{result.macs / seconds[RUNNER] / 1e9:.1f}",
+        f"{rate / 1e9:.1f}",
+        f"{rate / peak:.0%}" if peak else "",
         f"{result.ratio:.2f}",
         *([f"{seconds[BASELINE] / seconds[RUNNER]:.2f}"] if BASELINE in seconds else []),
     ]
@@ -77,10 +80,16 @@ def main() -> int:
 
     raced = sorted((r for r in finished if r.ratio), key=lambda r: (not r.is_integer, r.ratio))
     contestants = [name for name in (RUNNER, *PEERS) if any(name in r.seconds for r in raced)]
-    titles = ["model", "MACs are", *contestants, "GMAC/s", "ratio"]
+    titles = ["model", "MACs are", *contestants, "GMAC/s", "of peak", "ratio"]
+    peaks = {is_integer: peak_macs(is_integer) for is_integer in {r.is_integer for r in raced}}
     summary = means(raced)
     notes = [
         "Times are microseconds a call.",
+        *(
+            f"One core's {'int8' if integer else 'float32'} peak: {peak / 1e9:.0f} GMAC/s"
+            for integer, peak in peaks.items()
+            if peak
+        ),
         *(
             f"Geometric mean of {mean['models']} {kind} model(s): {mean['ratio']:.2f}"
             for kind, mean in summary.items()
@@ -91,7 +100,7 @@ def main() -> int:
     results.print_results(
         args.format,
         titles + ["vs baseline"] * bool(rules.baseline),
-        [cells(result, contestants) for result in raced],
+        [cells(result, contestants, peaks[result.is_integer]) for result in raced],
         {"models": [asdict(r) | {"ratio": r.ratio} for r in finished], "means": summary},
         notes,
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from runner.frontend.errors import InputError, ModelError
-from runner.frontend.graph.tensor import Array, Quantization, Shape
+from runner.frontend.graph.tensor import Array, Quantization, Shape, Tensor
 from runner.frontend.source import Port, Source
 from runner.kernels.targets import find_target, host_target
 from runner.options import Options
@@ -66,6 +66,11 @@ def _stamps(paths: Sequence[Path]) -> list[tuple[int, ...] | None]:
     ]
 
 
+def _retyped(ports: Sequence[Port], tensors: Mapping[str, Tensor]) -> tuple[Port, ...]:
+    pairs = ((port, tensors[port.name]) for port in ports)
+    return tuple(replace(port, dtype=x.dtype, quantization=x.quantization) for port, x in pairs)
+
+
 class Compiler:
     def __init__(self, path: Path, options: Options) -> None:
         self.path = path
@@ -73,7 +78,7 @@ class Compiler:
         self.target = find_target(options.target)
         self._folder = (path if path.is_dir() else path.parent).absolute()
         self._index_key = cache.digest(
-            cache.package_digest(), path.resolve(), options.arithmetic, options.quantized_io
+            cache.package_digest(), path.absolute(), options.arithmetic, options.quantized_io
         )
         self._source: Source | None = None
         self.index = self._cached_index() or self._new_index()
@@ -111,16 +116,8 @@ class Compiler:
         if self.options.quantized_io:
             graph = self.graph(self.declared_signature(open_extent=1))
             inputs, outputs = (
-                tuple(
-                    replace(
-                        p, dtype=tensors[p.name].dtype, quantization=tensors[p.name].quantization
-                    )
-                    for p in ports
-                )
-                for ports, tensors in (
-                    (source.inputs, graph.inputs),
-                    (source.outputs, graph.outputs),
-                )
+                _retyped(source.inputs, graph.inputs),
+                _retyped(source.outputs, graph.outputs),
             )
             self.index = replace(self.index, inputs=inputs, outputs=outputs)
         cache.write(self._index_key, self.index.to_bytes())

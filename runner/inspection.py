@@ -49,11 +49,12 @@ def inspect(
             raise
         return declared
     after, fired = pipeline.rewrite(before, source, model.compiler.options)
+    macs_by_op = _macs_by_op(before.without_dead_nodes())
     return replace(
         declared,
         outputs=tuple(replace(p, shape=before.outputs[p.name].shape) for p in model.outputs),
-        macs=sum(node.macs for node in before.nodes),
-        macs_by_op=_macs_by_op(before),
+        macs=sum(macs_by_op.values()),
+        macs_by_op=macs_by_op,
         macs_after_rewrites=sum(node.macs for node in after.nodes),
         state_bytes=sum(state.current.nbytes for state in after.states),
         rewrites=dict(fired.most_common()),
