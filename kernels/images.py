@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels.arguments import Extent
-from runner.kernels.layer import Band, Layer
+from runner.kernels.layer import Band, Launch, Layer
 from runner.kernels.simd.types import Pointer, kernel
 
 
@@ -88,3 +88,10 @@ def taps_inside(slide: Slide, position: int, extent: int) -> tuple[int, int, int
     first = (max(0, -origin) + slide.dilation - 1) // slide.dilation
     last = min(slide.size, (max(0, extent - origin) + slide.dilation - 1) // slide.dilation)
     return origin, first, last
+
+
+def by_images(layer: Layer[Any], function: Any, arguments: tuple[Any, ...]) -> Launch:
+    """A launch whose rows are the images of a batch."""
+    images = layer.output.shape[0]
+    tensors = (layer.input, layer.output, *layer.inputs[3:])
+    return Launch(function, arguments, images, dict.fromkeys(tensors, Band(images)))

@@ -72,7 +72,7 @@ def transpose_tiled(layer: Layer[Transpose]) -> Launch:
     assert matrices
     batch, height, width = matrices
     x, y = (as_bits(layer.address(tensor)) for tensor in (layer.input, layer.output))
-    # A short side is channels, which stay as the image changes size, and are worth compiling in.
-    sides = (n if n < lanes else Extent(n) for n in (height, width))
+    # A very short side is channels, which do not change with the size, and are worth compiling in.
+    sides = (n if n <= 4 else Extent(n) for n in (height, width))
     bands = {layer.output: Band(width, lanes, 0, lanes)} if batch == 1 else {}
     return Launch(transpose_squares, (layer.simd, x, y, *sides), batch * -(-width // lanes), bands)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from runner.frontend.graph.graph import Node
-from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
+from runner.frontend.graph.ops.windows import Conv, Pool
 from runner.frontend.rewrites.rule import Site
 
 
@@ -31,7 +31,7 @@ def dequantizes(conv: Node[Conv]) -> bool:
 
 
 def is_pointwise(op: Conv) -> bool:
-    return op.rows == op.columns == Sweep() and op.groups == 1
+    return op.is_pointwise and op.groups == 1
 
 
 def is_padded(op: Conv | Pool) -> bool:

@@ -7,6 +7,7 @@ so even a first layer of three channels fills the dot product's groups.
 from typing import NamedTuple
 
 from runner.kernels.conv.epilogue import Epilogue, finish
+from runner.kernels.images import Image, pixel_at
 from runner.kernels.simd.lanewise import dot, splat
 from runner.kernels.simd.loops import unrolled
 from runner.kernels.simd.memory import (
@@ -124,7 +125,23 @@ def multiply_rows(
             )
 
 
+class Bands(NamedTuple):
+    """How a call's rows are taken: at most `most` at a time, and never across two images."""
+
+    height: int
+    most: int
+    unit: int  # rows in one row of the launch: 1, or for a batch a whole image
+
+
 @kernel
-def even_band(remaining: int, most: int) -> int:
-    """Rows for the next band, such that none is left much shorter than the others."""
-    return remaining // ((remaining + most - 1) // most)
+def next_band(bands: Bands, row: int, last: int) -> tuple[int, int, int]:
+    """(image, its first row, rows), such that no band is left much shorter than the others."""
+    position = row % bands.height
+    remaining = min(last * bands.unit - row, bands.height - position)
+    return row // bands.height, position, remaining // ((remaining + bands.most - 1) // bands.most)
+
+
+@kernel
+def one_image(x: Image, number: int, channel: int) -> Image:
+    corner = pixel_at(x, number * x.height, 0) + channel
+    return Image(corner, x.height, x.width, x.channels, x.pitch)

@@ -2,19 +2,36 @@
 
 from typing import NamedTuple
 
-from runner.frontend.graph.ops.windows import Conv, Sweep
-from runner.kernels.arguments import Extent
+from runner.frontend.graph.ops.windows import Conv
+from runner.kernels.arguments import Address, Extent
 from runner.kernels.conv.epilogue import Epilogue
 from runner.kernels.conv.float_rescale import biased_epilogue
 from runner.kernels.conv.operands import (
+    Operands,
     choose_operands,
     fill_span,
     has_constant_weights,
     staged_vector,
 )
-from runner.kernels.conv.product import Filters, Product, even_band, filter_size, multiply_rows
-from runner.kernels.conv.tiling import Geometry, band_budget, pack_weights, schedule_layer
-from runner.kernels.images import Image, Window, image_of, pixel_at, window_of, window_rows
+from runner.kernels.conv.product import (
+    Bands,
+    Filters,
+    Product,
+    filter_size,
+    multiply_rows,
+    next_band,
+    one_image,
+)
+from runner.kernels.conv.tiling import Geometry, Schedule, band_budget, pack_weights, schedule_layer
+from runner.kernels.images import (
+    Image,
+    Window,
+    by_images,
+    image_of,
+    pixel_at,
+    window_of,
+    window_rows,
+)
 from runner.kernels.layer import Launch, Layer
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.memory import in_groups, reinterpret, store, store_part
@@ -24,7 +41,6 @@ from runner.kernels.simd.types import Pointer, Simd, kernel
 class Stage(NamedTuple):
     data: Pointer
     line: int  # elements in a padded row
-    band: int  # the most output rows that it holds the input for
     offset: int
     fill: int
     skipped: int  # the input needs no padding or conversion, and is read where it lies
@@ -96,108 +112,85 @@ def convolve_tiles(
     product: Product,
     filters: Filters,
     groups: int,
-    height: int,
+    bands: Bands,
     epilogue: Epilogue,
     first: int,
     last: int,
 ) -> None:
     """`x` and `filters` are those of the first convolution group."""
-    group_size = (
-        (filters.number + simd.lanes - 1)
-        // simd.lanes
-        * simd.lanes
-        * filter_size(product, stage.data)
-    )
-    row = first
-    while row < last:
-        image, position = row // height, row % height
-        rows = even_band(min(last - row, height - position), stage.band)
+    vectors = (filters.number + simd.lanes - 1) // simd.lanes
+    group_size = vectors * simd.lanes * filter_size(product, stage.data)
+    row = first * bands.unit
+    while row < last * bands.unit:
+        image, position, rows = next_band(bands, row, last)
         top = position * window.rows.stride - window.rows.before
         for group in range(groups):
-            corner = pixel_at(x, image * x.height, 0) + group * x.channels
+            part = one_image(x, image, group * x.channels)
             if stage.skipped:
-                source = reinterpret(corner, stage.data) + top * stage.line
+                source = reinterpret(part.data, stage.data) + top * stage.line
             else:
                 source = reinterpret(stage.data, stage.data)
-                _stage_rows(
-                    simd,
-                    stage,
-                    Image(corner, x.height, x.width, x.channels, x.pitch),
-                    window,
-                    top,
-                    rows,
-                )
-            own = Filters(
-                filters.weights + group * group_size,
-                filters.bias,
-                group * filters.number,
-                filters.number,
-            )
+                _stage_rows(simd, stage, part, window, top, rows)
+            weights, channel = filters.weights + group * group_size, group * filters.number
+            own = Filters(weights, filters.bias, channel, filters.number)
             _multiply_group(simd, product, source, own, epilogue, row, rows)
         row += rows
+
+
+def _plan_stage(
+    layer: Layer[Conv], x: Image, operands: Operands, schedule: Schedule, height: int
+) -> tuple[Stage, int]:
+    """The stage, and the most output rows that it holds the input for."""
+    rows, columns, staged = layer.op.rows, schedule.columns, layer.element(operands.staged)
+    is_padded = rows.before + rows.after + columns.before + columns.after
+    is_contiguous = x.pitch == x.channels or columns.size == 1
+    has_whole_groups = columns.size // schedule.runs * x.channels % operands.depth == 0
+    skipped = x.data.element == staged and not is_padded and is_contiguous and has_whole_groups
+    # The last dot group of a run may reach past it, where its weights are zero. With floats it must
+    # not meet a NaN there, so such rows get a pixel more of padding.
+    spare = layer.input.is_float and not has_whole_groups
+    line = x.width * x.pitch if skipped else (schedule.padded_width + spare) * x.channels
+    row_bytes = rows.stride * line * operands.staged.itemsize
+    fitting = band_budget(operands.weights.nbytes) // row_bytes
+    band = min(height, max(fitting, 2 * schedule.grain, 2 * rows.reach))
+    size = ((band - 1) * rows.stride + rows.reach) * line + operands.depth
+    scratch = layer.scratch(staged, 0 if skipped else size)
+    return Stage(scratch, Extent(line), operands.offset, operands.fill, skipped), band
+
+
+def _packed(layer: Layer[Conv], operands: Operands, schedule: Schedule) -> Address:
+    def pack() -> Address:
+        return layer.constant(pack_weights(operands.weights, schedule, layer.target.lanes))
+
+    layout = (layer.op.groups, layer.op.columns, schedule.fold, schedule.tile.vectors)
+    return layer.once((layer.inputs[1], operands.staged, layout), pack)
 
 
 @register(Conv, Place("host", layout="pitched"), has_constant_weights)
 def conv_tiled(layer: Layer[Conv]) -> Launch:
     op, channels = layer.op, layer.inputs[1].shape[3]
-    # The last dot group of a run may reach past it, where its weights are zero. With floats it must
-    # not meet a NaN there, so odd rows get a pixel more of padding, and odd pixels are not paired.
-    is_pointwise = op.rows == op.columns == Sweep()
-    operands = choose_operands(layer, pairs_bfloat16=channels % 2 == 0 or not is_pointwise)
-    spare = layer.input.is_float and channels % operands.depth > 0
+    # A pointwise layer's rows adjoin, which leaves no room to pad odd pixels of bfloat16.
+    operands = choose_operands(layer, pairs_bfloat16=channels % 2 == 0 or not op.is_pointwise)
     geometry = Geometry(op, channels, layer.output.shape, operands.depth, operands.bias.itemsize)
     schedule = schedule_layer(layer, geometry)
-    x, height = image_of(layer, layer.input)._replace(channels=channels), layer.output.shape[1]
-    rows, bands = window_rows(layer)
-    if is_pointwise:
-        x, height = x._replace(height=Extent(rows)), rows
-
-    staged, columns = layer.element(operands.staged), schedule.columns
-    is_padded = op.rows.before + op.rows.after + columns.before + columns.after
-    is_contiguous = x.pitch == channels or columns.size == 1
-    run = columns.size // schedule.runs * channels
-    skipped = (
-        x.data.element == staged and not is_padded and is_contiguous and run % operands.depth == 0
-    )
-    pitch = x.pitch if skipped else channels
-    line = pitch * (x.width if skipped else schedule.padded_width + spare)
-    fitting = band_budget(operands.weights.nbytes) // (
-        op.rows.stride * line * operands.staged.itemsize
-    )
-    band = min(height, max(fitting, 2 * schedule.grain, 2 * op.rows.reach))
-    scratch = (
-        0 if skipped else ((band - 1) * op.rows.stride + op.rows.reach) * line + operands.depth
-    )
-    stage = Stage(
-        layer.scratch(staged, scratch),
-        Extent(line),
-        Extent(band),
-        operands.offset,
-        operands.fill,
-        skipped,
-    )
-
-    key = (
-        layer.inputs[1],
-        operands.staged,
-        op.groups,
-        op.columns,
-        schedule.fold,
-        schedule.tile.vectors,
-    )
-    weights = layer.once(
-        key, lambda: layer.constant(pack_weights(operands.weights, schedule, layer.target.lanes))
-    )
+    x = image_of(layer, layer.input)._replace(channels=channels)
+    images, height = layer.output.shape[:2]
+    if op.is_pointwise:  # a batch is then one tall image
+        images, height = 1, images * height
+        x = x._replace(height=Extent(height))
+    stage, band = _plan_stage(layer, x, operands, schedule, height)
     bias, epilogue = biased_epilogue(layer, operands.bias, schedule.fold)
     arguments = (
         layer.simd,
         x,
         window_of(op),
         stage,
-        schedule.product(pitch, line),
-        Filters(weights, bias, 0, schedule.filters),
+        schedule.product(x.pitch if stage.skipped else channels, stage.line),
+        Filters(_packed(layer, operands, schedule), bias, 0, schedule.filters),
         op.groups,
-        Extent(height),
+        Bands(*map(Extent, (height, band, height if images > 1 else 1))),
         epilogue,
     )
-    return Launch(convolve_tiles, arguments, rows, bands, schedule.grain)
+    if images > 1:
+        return by_images(layer, convolve_tiles, arguments)
+    return Launch(convolve_tiles, arguments, *window_rows(layer), schedule.grain)

@@ -111,11 +111,9 @@ class Schedule(NamedTuple):
     def product(self, pitch: int, line: int) -> Product:
         """For input rows of `line` elements, with pixels `pitch` apart."""
         rows, columns = self.geometry.op.rows, self.columns
-        row_step, is_pointwise = (
-            Extent(rows.stride * line),
-            rows == self.geometry.op.columns == Sweep(),
-        )
-        pixel_step = row_step if self.flat and not is_pointwise else columns.stride * pitch
+        row_step = Extent(rows.stride * line)
+        is_one_column = self.flat and not self.geometry.op.is_pointwise
+        pixel_step = row_step if is_one_column else columns.stride * pitch
         reduction = Reduction(
             rows.size,
             Extent(rows.dilation * line),
@@ -134,9 +132,8 @@ def _schedule(geometry: Geometry, target: Target, fold: int, resizable: bool) ->
         columns = replace(columns, size=size, stride=fold * columns.stride, dilation=1)
     runs = 1 if columns.dilation == 1 else columns.size
     groups = ceil_div(columns.size // runs * geometry.channels, geometry.depth)
-    flat = op.rows == op.columns == Sweep() or (width == fold and batch == 1)
-    pixels = batch * height * width // fold
-    line = pixels if flat else width // fold
+    flat, pixels = op.is_pointwise or width == fold, batch * height * width // fold
+    line = pixels if op.is_pointwise else height if flat else width // fold
     vectors = ceil_div(filters // op.groups * fold, target.lanes)
     registers = target.registers * 4 // geometry.sum_bytes
     if resizable:

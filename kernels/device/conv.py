@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.frontend.graph.graph import Node
-from runner.frontend.graph.ops.windows import Conv, Sweep
+from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Array
 from runner.kernels.arguments import Lanes, Static
 from runner.kernels.conv.operands import Operands, choose_operands, has_constant_weights
@@ -164,7 +164,7 @@ def _lies_together(layer: Layer[Conv], group: int) -> bool:
     is_readable = height * width * channels % group == 0 and (
         group != PAIRS or layer.input.dtype == np.int8
     )
-    if op.rows == op.columns == Sweep():
+    if op.is_pointwise:
         return is_readable and channels % group == 0
     sweeps = ((op.rows, height), (op.columns, width))
     return is_readable and all(s.size == s.reach == n and not is_padded(s) for s, n in sweeps)

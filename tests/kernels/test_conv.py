@@ -42,7 +42,9 @@ def test_winograd(target, seed):
     rows = Sweep(int(random.choice((3, 3, 5))), 1, 1, *map(int, random.integers(0, 3, 2)))
     columns = Sweep(int(random.choice((3, 4))), int(random.choice((1, 2))), 1, 1, 1)
     depth, filters = map(int, (random.choice((24, 32, 33)), random.choice((8, 16, 17, 80))))
-    x = random.normal(size=(1, *random.integers(19, 26, 2), depth + seed % 2)).astype(np.float32)
+    x = random.normal(
+        size=(1 + seed % 3 // 2, *random.integers(19, 26, 2), depth + seed % 2)
+    ).astype(np.float32)
     weights = random.normal(size=(filters, rows.size, columns.size, depth)).astype(np.float32)
 
     def make(build, x):
@@ -157,3 +159,18 @@ def test_every_step_of_a_rescale_is_exact(rounding, low):
             high = products + 2**30 >> 31
             expected = np.sign(high) * (np.abs(high) + (1 << shifts - 1) >> shifts)
         np.testing.assert_array_equal(y, np.clip(expected + 5, low, 127))
+
+
+@pytest.mark.parametrize("kernel", ["conv_tiled", "conv_winograd"])
+def test_a_batch_of_sequences(kernel):
+    random, op = np.random.default_rng(0), Conv(Sweep(5, 1, 1, 2, 2))
+    x, weights = (
+        random.normal(size=s).astype(np.float32) for s in ((3, 77, 1, 48), (40, 5, 1, 48))
+    )
+
+    def make(build, x):
+        with build.layer("conv", "conv"):
+            return linear.conv(build, op, x, constant(weights))
+
+    (y,) = run_graph(build_graph(make, {"x": x}), {"x": x}, None, {"conv": kernel})
+    np.testing.assert_allclose(y, reference_sums(op, x, weights), atol=2e-4)

@@ -95,6 +95,10 @@ class Conv(Op):
     clamp: Clamp = Clamp()
     rescale: Rescale | None = None
 
+    @property
+    def is_pointwise(self) -> bool:
+        return self.rows == self.columns == Sweep()
+
     def infer(self, x: Tensor, weights: Tensor, bias: Tensor, *residual: Tensor) -> Tensor:
         require(x.rank == weights.rank == 4, f"cannot convolve {x.shape} with {weights.shape}")
         batch, height, width, channels = x.shape
