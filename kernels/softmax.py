@@ -70,7 +70,7 @@ def softmax(layer: Layer[Softmax]) -> Launch:
     keeps_powers = y.dtype == np.float32 and not is_log  # 16 bits would round them twice
     largest = fold_of("max", np.dtype(np.float32))
     arguments = (
-        several_vectors(layer, x.shape[-1] // 4),
+        several_vectors(layer, x.shape[-1]),
         largest,
         layer.address(x),
         layer.address(y),

@@ -16,6 +16,7 @@ from runner.kernels.simd.memory import (
     load,
     load_groups,
     load_repeated_group,
+    prefetch,
     registers,
 )
 from runner.kernels.simd.types import Pointer, Simd, kernel
@@ -45,6 +46,7 @@ class Product(NamedTuple):
     pixel_step: int  # input elements from one output pixel to the next
     row_step: int
     flat: int  # `pixel_step` also leads from a row's last pixel to the next row's first
+    prefetches: int  # the weights are too many to stay in cache, so the next block's are fetched
 
 
 class Filters(NamedTuple):
@@ -64,7 +66,13 @@ def filter_size(product: Product, source: Pointer) -> int:
 
 @kernel
 def _multiply_tile(
-    simd: Simd, product: Product, source: Pointer, filters: Filters, epilogue: Epilogue, pixel: int
+    simd: Simd,
+    product: Product,
+    source: Pointer,
+    filters: Filters,
+    epilogue: Epilogue,
+    pixel: int,
+    ahead: Pointer,
 ) -> None:
     tile, reduction, weights = product.tile, product.reduction, filters.weights
     wide, depth = in_groups(simd, source), dot_depth(source)
@@ -87,6 +95,9 @@ def _multiply_tile(
                         )
                         slot = turn % tile.chains * size + index
                         sums[slot] = dot(sums[slot], group, taps)
+                if product.prefetches:
+                    prefetch(ahead)
+                    ahead += wide.lanes
                 values += tile.unroll * depth
                 weights += tile.unroll * vectors * wide.lanes
     for index in unrolled(size * (tile.chains - 1)):
@@ -115,14 +126,17 @@ def multiply_rows(
 ) -> None:
     """At most a tile's width of filters, for output rows that start at `row` and at `source`."""
     lines, length = (1, rows * product.width) if product.flat else (rows, product.width)
+    size = filter_size(product, source)
+    block = (filters.number + simd.lanes - 1) // simd.lanes * simd.lanes * size
+    fetched = 0  # each tile fetches a vector a turn, so a few of them cover the next block
     for line in range(lines):
         for column in range(0, length, product.tile.pixels):
             # The last tile moves back to end with the line, and computes some pixels again.
             start = min(column, length - product.tile.pixels)
             corner = source + (line * product.row_step + start * product.pixel_step)
-            _multiply_tile(
-                simd, product, corner, filters, epilogue, (row + line) * product.width + start
-            )
+            pixel, ahead = (row + line) * product.width + start, filters.weights + (block + fetched)
+            _multiply_tile(simd, product, corner, filters, epilogue, pixel, ahead)
+            fetched = min(fetched + simd.lanes * size // product.tile.unroll, block)
 
 
 class Bands(NamedTuple):
@@ -130,6 +144,7 @@ class Bands(NamedTuple):
 
     height: int
     most: int
+    tiled: int  # the fewest rows that make a whole number of tiles
     unit: int  # rows in one row of the launch: 1, or for a batch a whole image
 
 
@@ -138,7 +153,10 @@ def next_band(bands: Bands, row: int, last: int) -> tuple[int, int, int]:
     """(image, its first row, rows), such that no band is left much shorter than the others."""
     position = row % bands.height
     remaining = min(last * bands.unit - row, bands.height - position)
-    return row // bands.height, position, remaining // ((remaining + bands.most - 1) // bands.most)
+    rows = remaining // ((remaining + bands.most - 1) // bands.most)
+    if bands.tiled <= rows < remaining:
+        rows -= rows % bands.tiled
+    return row // bands.height, position, rows
 
 
 @kernel

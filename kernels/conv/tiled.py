@@ -188,7 +188,7 @@ def conv_tiled(layer: Layer[Conv]) -> Launch:
         schedule.product(x.pitch if stage.skipped else channels, stage.line),
         Filters(_packed(layer, operands, schedule), bias, 0, schedule.filters),
         op.groups,
-        Bands(*map(Extent, (height, band, height if images > 1 else 1))),
+        Bands(*map(Extent, (height, band, schedule.tiled_rows, height if images > 1 else 1))),
         epilogue,
     )
     if images > 1:

@@ -1,5 +1,6 @@
 """Chooses a product's tile by a cost model, and packs the weights to suit."""
 
+import math
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -108,6 +109,10 @@ class Schedule(NamedTuple):
     def grain(self) -> int:
         return ceil_div(self.tile.pixels, self.width) if self.flat else 1
 
+    @property
+    def tiled_rows(self) -> int:
+        return self.tile.pixels // math.gcd(self.tile.pixels, self.width) if self.flat else 1
+
     def product(self, pitch: int, line: int) -> Product:
         """For input rows of `line` elements, with pixels `pitch` apart."""
         rows, columns = self.geometry.op.rows, self.columns
@@ -121,7 +126,11 @@ class Schedule(NamedTuple):
             columns.dilation * pitch,
             self.groups,
         )
-        return Product(self.tile, reduction, Extent(self.width), pixel_step, row_step, self.flat)
+        weight_bytes = 4 * self.filters * rows.size * self.runs * self.groups
+        prefetches = self.tile.pixels > 1 and weight_bytes > L1_BYTES
+        return Product(
+            self.tile, reduction, Extent(self.width), pixel_step, row_step, self.flat, prefetches
+        )
 
 
 def _schedule(geometry: Geometry, target: Target, fold: int, resizable: bool) -> Schedule:
@@ -194,4 +203,8 @@ def pack_weights(weights: Array, schedule: Schedule, lanes: int) -> Array:
 def band_budget(weight_bytes: int) -> int:
     """Bytes of input to take at a time. Each block of filters passes over the whole band, and each
     band over all the filters, so large weights want a large band."""
-    return L1_BYTES // 2 if weight_bytes < L2_BYTES // 4 else L2_BYTES // 4
+    return (
+        L1_BYTES // 2
+        if weight_bytes < L2_BYTES // 4
+        else min(max(weight_bytes, L2_BYTES) // 4, L2_BYTES)
+    )

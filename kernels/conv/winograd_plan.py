@@ -162,7 +162,7 @@ def conv_winograd(layer: Layer[Conv]) -> Launch:
         Filters(
             packed, per_channel(layer, bias.values, np.float32, schedule.fold), 0, schedule.filters
         ),
-        Bands(*map(Extent, (strips, band, strips if y.shape[0] > 1 else 1))),
+        Bands(*map(Extent, (strips, band, schedule.tiled_rows, strips if y.shape[0] > 1 else 1))),
         Extent(y.shape[1]),
         plan_epilogue(layer, schedule.fold),
     )

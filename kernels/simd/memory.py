@@ -188,6 +188,17 @@ def store_part(pointer: PointerType, vector: VectorType, count: Any) -> Word:
     return _storing(pointer, vector)
 
 
+@word
+def prefetch(pointer: PointerType) -> Word:
+    """Asks for a line to be brought to the second-level cache. The address need not be valid."""
+
+    def emit(build: Builder, address: Value) -> None:
+        line, for_reading_data = build.bitcast(address, I8.as_pointer()), (I32(0), I32(2), I32(1))
+        call_llvm(build, "prefetch", ir.VoidType(), [line.type], line, *for_reading_data)
+
+    return Word(None, emit)
+
+
 def _depth(pointer: PointerType) -> int:
     return max(1, 4 // element_bytes(pointer.element))
 
