@@ -18,6 +18,8 @@ from runner.scheduler.files import written_whole
 
 PathLike = str | os.PathLike[str]
 
+_ZIP_MAGIC = b"PK"
+
 
 class StoredArray(NamedTuple):
     """An array in a file, of which only the header has been read."""
@@ -90,6 +92,14 @@ def _described(path: Path, member: str | None, stream: IO[bytes], size: int) -> 
     return StoredArray(path, member, shape, dtype, is_fortran, stream.tell())
 
 
+def starts_as_archive(path: Path) -> bool:
+    """Ending as one is not enough: a .tflite file may have its labels appended in a zip."""
+    if not path.is_file():
+        return False
+    with _opened(path, None) as file:
+        return file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
+
+
 def stored_arrays(path: PathLike) -> StoredArray | dict[str, StoredArray]:
     """The array of a .npy file, or those of a .npz file by name. Content tells which it is."""
     path = Path(path)
@@ -98,7 +108,7 @@ def stored_arrays(path: PathLike) -> StoredArray | dict[str, StoredArray]:
         file.seek(0)
         if head == npy.MAGIC_PREFIX:
             return _described(path, None, file, path.stat().st_size)
-        if not head.startswith(b"PK"):
+        if not head.startswith(_ZIP_MAGIC):
             kind = "a pickle" if head.startswith(b"\x80") else "not a .npy or .npz file"
             raise InputError(f"{path} is {kind if head else 'empty'}: save arrays with numpy.save")
         archive = zipfile.ZipFile(file)

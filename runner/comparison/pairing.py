@@ -1,14 +1,13 @@
 """Runs the two sides of a comparison, and finds which of their tensors belong together."""
 
 import os
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from runner.array_files import stored_arrays
+from runner.array_files import starts_as_archive, stored_arrays
 from runner.comparison.difference import Value, in_layout
 from runner.feeds import fit, real_values, shape_text
 from runner.frontend.errors import InputError
@@ -21,7 +20,7 @@ Call = tuple[Array, ...]  # one sample of each input
 
 
 def is_dump(path: Path) -> bool:
-    return path.suffix.lower() in (".npy", ".npz") or zipfile.is_zipfile(path)
+    return path.suffix.lower() in (".npy", ".npz") or starts_as_archive(path)
 
 
 def read_dump(dump: str | os.PathLike[str] | Mapping[str, ArrayLike]) -> dict[str, Array]:

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -29,6 +31,13 @@ def test_a_model_equals_itself():
     result = json_of("compare", MODEL, MODEL, INPUT)
     assert result["first_divergent"] is None
     assert [layer["max_error"] for layer in result["layers"]] == [0] * 7
+
+
+def test_a_model_with_labels_appended_is_not_taken_for_a_dump(device):
+    path, calls, _ = device
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("labels.txt", "cat")
+    assert runner.compare(path, path, calls[0]).first_divergent is None
 
 
 def test_the_first_divergent_layer_its_error_and_its_noise(tmp_path):
