@@ -23,6 +23,9 @@ def to_bfloat16(values: Array, truncate: bool) -> Array:
 
 
 def store_as_bfloat16(graph: Graph, truncate: bool) -> Graph:
+    products = [node for node in graph.nodes if node.macs]
+    if products and not any(node.input.is_float for node in products):
+        return graph  # an integer model has no floats but its ends, and rounding those only harms
     narrowed: dict[Tensor, Tensor] = {}
 
     def narrow(x: Tensor) -> Tensor:

@@ -3,8 +3,9 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from runner.frontend.compose import shapes
+from runner.frontend.compose import linear, shapes
 from runner.frontend.graph.op import Op
+from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.graph.terms import term
 from runner.frontend.rewrites.bfloat16 import BFLOAT16, store_as_bfloat16
@@ -85,3 +86,11 @@ def test_state_is_stored_narrow():
     (state,) = graph.states
     assert state.current.dtype == state.updated.dtype == state.initial.dtype == BFLOAT16
     assert evaluate(graph, {"x0": np.ones(4, np.float32)})["y0"].tolist() == [130] * 4
+
+
+def test_an_integer_model_with_float_ends_is_left_alone():
+    build = Sketch()
+    quantized = build.elementwise(term(build.input(1, 1, 1, 4)) * 100, np.int8)
+    sums = linear.conv(build, Conv(), quantized, constant(np.ones((2, 1, 1, 4), np.int8)))
+    graph = build.graph(build.elementwise(term(sums), np.float32))
+    assert store_as_bfloat16(graph, truncate=False) is graph
