@@ -8,7 +8,7 @@ from runner.planner.plan import BoundLayer
 
 # In estimated cycles. Handing a task over costs about a thousand, and waking a thread far more.
 SMALLEST_TASK = 6_000
-SMALLEST_SHARE_OF_A_RUN = 200_000
+SMALLEST_SHARE_OF_A_RUN = 400_000
 
 
 def estimated_cycles(layer: BoundLayer, lanes: int) -> float:

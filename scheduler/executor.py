@@ -19,7 +19,8 @@ from runner.scheduler.native.system import (
     words_at,
 )
 
-PATIENCE = 32  # pauses before a thread takes another's task, and again before it yields the core
+PATIENCE = 16  # pauses between two looks at the other threads' tasks
+NO_TASK = -1
 LOOKAHEAD = 32  # tasks per thread that are searched for a ready one
 PAUSES_BEFORE_SLEEP = 10_000  # enough to stay awake between back-to-back calls
 
@@ -44,7 +45,7 @@ def _fire(job: Pointer, number: int, thread: int) -> int:
 def _wait(team: Pointer, waited: int) -> int:
     """Yields now and then, in case the thread that is waited for needs this core."""
     pause()
-    if waited % (2 * PATIENCE) == 2 * PATIENCE - 1:
+    if waited % (4 * PATIENCE) == 4 * PATIENCE - 1:
         call_address(team[field.YIELD], 0)
     return waited + 1
 
@@ -70,9 +71,23 @@ def _is_claimed(job: Pointer, number: int) -> bool:
 
 
 @kernel
+def _first_ready(job: Pointer, oldest: int) -> int:
+    for number in range(
+        oldest, min(job[field.TASK_COUNT], oldest + LOOKAHEAD * job[field.THREADS])
+    ):
+        if atomic_load(_task(job, number) + field.WAITING) == 0:
+            return number
+    return NO_TASK
+
+
+@kernel
 def _share_tasks(job: Pointer, thread: int) -> None:
-    """Returns when every task has been claimed by some thread."""
+    """Returns when every task has been claimed by some thread.
+
+    Another's task is taken only once it has lain ready for a while: its inputs are in that cache.
+    """
     count, own, oldest, waited = job[field.TASK_COUNT], 0, 0, 0
+    seen_ready = NO_TASK
     while oldest < count:
         while own < count and (_task(job, own)[field.THREAD] != thread or _is_claimed(job, own)):
             own += 1
@@ -80,12 +95,13 @@ def _share_tasks(job: Pointer, thread: int) -> None:
             waited = 0
             continue
         waited = _wait(words_at(job[field.TEAM]), waited)
-        if waited >= PATIENCE or own == count:
+        if waited % PATIENCE == 0:
             while oldest < count and _is_claimed(job, oldest):
                 oldest += 1
-            for number in range(oldest, min(count, oldest + LOOKAHEAD * job[field.THREADS])):
-                if _claim_and_fire(job, number, thread):
-                    break
+            ready = _first_ready(job, oldest)
+            if ready != NO_TASK and ready == seen_ready:
+                _claim_and_fire(job, ready, thread)
+            seen_ready = ready
 
 
 @kernel
