@@ -107,6 +107,8 @@ def _saves_time(node: Node[Conv], target: Target) -> bool:
         and has_constant_weights(node, target)
     ):
         return False
+    if target.resizable:  # the choice must hold for every size
+        return x.shape[3] >= 24 and (_keeps_pairs(node, target) or not _has_pairs(node, target))
     depth = 1 + _has_pairs(node, target)
     direct = best_schedule(
         Geometry(op, x.shape[3], (1, *node.output.shape[1:]), depth), target
