@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ from runner.scheduler.program import (
     packed_together,
     shared_copies,
 )
-from runner.scheduler.tasks import cut_into_tasks, predecessors
+from runner.scheduler.tasks import Task, cut_into_tasks, predecessors
 
 
 def summarize(layer: BoundLayer, live_bytes: int) -> LayerSummary:
@@ -49,59 +50,78 @@ def slots_of(plan: Plan, tensors: Iterable[tuple[str, Tensor]]) -> list[Slot]:
     return [Slot(name, plan.offsets[x], x.shape, x.dtype.name) for name, x in tensors]
 
 
-def assemble(plan: Plan) -> Program:
-    """A device's plan is compiled for the host too: its kernels and offsets, this CPU's code."""
-    target = host_target() if plan.target.is_device else plan.target
-    tasks = cut_into_tasks(plan)
-    threads = 1 + max((task.thread for task in tasks), default=0)
-    successors: list[list[int]] = [[] for _ in tasks]
-    for number, earlier in enumerate(predecessors(plan, tasks) if threads > 1 else ()):
-        for predecessor in earlier:
-            successors[predecessor].append(number)
+class _Tables:
+    """The routines, words and constants that a program's calls refer to."""
 
-    symbols: dict[Routine, str] = {}
-    blocks: dict[Block, int] = {}
-    constants: dict[bytes, tuple[int, Array]] = {}  # by digest: unrolled cells repeat their weights
-    words: list[tuple[int, int]] = []
-    calls = []
+    def __init__(self, plan: Plan, has_private_scratch: bool) -> None:
+        # A device's plan is compiled for the host too: its kernels and offsets, this CPU's code.
+        self.target = host_target() if plan.target.is_device else plan.target
+        self.words: list[tuple[int, int]] = []
+        self.symbols: dict[Routine, str] = {}
+        self.constants: dict[bytes, Array] = {}  # by digest: unrolled cells repeat their weights
+        self._regions: dict[Block | bytes, int] = {}
+        self._plan = plan
+        self._has_private_scratch = has_private_scratch
 
-    def symbol_of(routine: Routine) -> str:
-        if routine not in symbols:
-            symbols[routine] = routine_symbol(routine, target)
-        return symbols[routine]
+    def symbol(self, function: Any, arguments: tuple[Any, ...]) -> str:
+        routine = Routine.of(function, arguments)
+        if routine not in self.symbols:
+            self.symbols[routine] = routine_symbol(routine, self.target)
+        return self.symbols[routine]
 
-    def word_of(step: Step, leaf: Address | int) -> tuple[int, int]:
+    def call(self, task: Task, successors: list[int]) -> Call:
+        step, launch, start = task.step, task.step.launch, len(self.words)
+        row_type = Extent if (step.first, step.last) == (0, launch.rows) else Varying
+        arguments = (*launch.arguments, row_type(step.first), row_type(step.last))
+        if self.target.resizable:
+            arguments = with_varying_extents(arguments)
+        self.words += [self._word(step, leaf) for leaf in leaves(arguments) if is_word(leaf)]
+        symbol = self.symbol(launch.function, arguments)
+        return Call(symbol, start, step.layer, launch.fault, task.thread, tuple(successors))
+
+    def _word(self, step: Step, leaf: Address | int) -> tuple[int, int]:
         if not isinstance(leaf, Address):
             return leaf, NOTHING
         if isinstance(leaf.owner, Block):
-            if leaf.owner not in blocks:
-                data = as_bytes(leaf.owner.data)
-                digest = hashlib.sha256(data.data).digest()
-                blocks[leaf.owner] = constants.setdefault(digest, (len(constants), data))[0]
-            return leaf.offset, CONSTANTS + blocks[leaf.owner]
-        if isinstance(leaf.owner, Scratch) and threads > 1:
+            return leaf.offset, self._region(leaf.owner)
+        if isinstance(leaf.owner, Scratch) and self._has_private_scratch:
             return leaf.offset, SCRATCH
-        return plan.arena_offset(step, leaf), ARENA
+        return self._plan.arena_offset(step, leaf), ARENA
 
-    for (step, thread), waiting in zip(tasks, successors, strict=True):
-        launch, rows = step.launch, (step.first, step.last)
-        arguments = (*launch.arguments, *map(Extent if rows == (0, launch.rows) else Varying, rows))
-        if target.resizable:
-            arguments = with_varying_extents(arguments)
-        symbol = symbol_of(Routine.of(launch.function, arguments))
-        calls.append(Call(symbol, len(words), step.layer, launch.fault, thread, tuple(waiting)))
-        words += [word_of(step, leaf) for leaf in leaves(arguments) if is_word(leaf)]
-    executor = symbol_of(Routine.of(execute, (Address(Scratch(), "int64"),)))
-    entry = symbol_of(Routine.of(enter, (Parameter(), Parameter())))
-    objects = compiled_routines({name: routine for routine, name in symbols.items()}, target)
+    def _region(self, block: Block) -> int:
+        if block not in self._regions:
+            data = as_bytes(block.data)
+            digest = hashlib.sha256(data.data).digest()
+            self._regions[block] = self._regions.setdefault(digest, CONSTANTS + len(self.constants))
+            self.constants.setdefault(digest, data)
+        return self._regions[block]
 
-    graph, distinct = plan.graph, {digest: data for digest, (_, data) in constants.items()}
-    # Threads cannot share the plan's scratch, so each has its own at the end of the arena.
-    scratch_bytes = max(layer.scratch_bytes for layer in plan.layers) if threads > 1 else 0
+
+def assemble(plan: Plan) -> Program:
+    graph, tasks = plan.graph, cut_into_tasks(plan)
+    threads = 1 + max((task.thread for task in tasks), default=0)
+    successors: list[list[int]] = [[] for _ in tasks]
+    arena_bytes, scratch_bytes = plan.arena_bytes, 0
+    if threads > 1:
+        for number, earlier in enumerate(predecessors(plan, tasks)):
+            for predecessor in earlier:
+                successors[predecessor].append(number)
+        # Threads cannot share the plan's scratch, so each has its own at the end of the arena.
+        scratch_bytes = max(layer.scratch_bytes for layer in plan.layers)
+        arena_bytes = aligned(arena_bytes) + threads * scratch_bytes
+
+    tables = _Tables(plan, has_private_scratch=threads > 1)
+    calls = list(map(tables.call, tasks, successors))
+    executor = tables.symbol(execute, (Address(Scratch(), "int64"),))
+    entry = tables.symbol(enter, (Parameter(), Parameter()))
+    routines = {name: routine for routine, name in tables.symbols.items()}
+    objects = compiled_routines(routines, tables.target)
+    if tables.target.resizable:
+        constants = shared_copies(tables.constants)
+    else:
+        constants = packed_together(list(tables.constants.values()))
     return Program(
-        arena_bytes=aligned(plan.arena_bytes) + threads * scratch_bytes
-        if scratch_bytes
-        else plan.arena_bytes,
+        arena_bytes=arena_bytes,
         threads=threads,
         scratch_bytes=scratch_bytes,
         cycles=1 + int(sum(estimated_cycles(layer, plan.target.lanes) for layer in plan.layers)),
@@ -114,9 +134,7 @@ def assemble(plan: Plan) -> Program:
         entry=entry,
         routines=list(objects),
         objects=[np.frombuffer(code, np.uint8) for code in objects.values()],
-        constants=shared_copies(distinct)
-        if target.resizable
-        else packed_together(list(distinct.values())),
+        constants=constants,
         initial_states=[as_bytes(state.initial) for state in graph.states],
-        words=[as_bytes(column) for column in np.array(words, np.int64).reshape(-1, 2).T],
+        words=[as_bytes(column) for column in np.array(tables.words, np.int64).reshape(-1, 2).T],
     )

@@ -38,21 +38,22 @@ def has_constant_weights(node: Node[Conv], target: Target) -> bool:
     return weights.is_constant and bias.is_constant and x.dtype.itemsize <= 4
 
 
+def has_bfloat16_dot(node: Node[Conv], target: Target) -> bool:
+    x, weights = node.inputs[:2]
+    return x.dtype.name == weights.dtype.name == "bfloat16" and target.has("avx512bf16")
+
+
 def choose_operands(layer: Layer[Conv], pairs_bfloat16: bool = True) -> Operands:
     x, weights, bias = layer.inputs[:3]
     key = (weights, bias, x.dtype, x.zero_point, accumulator_of(layer), pairs_bfloat16)
     if not x.is_float:
         return layer.once(key, lambda: _integer_operands(layer))
-    both_bfloat16 = x.dtype.name == weights.dtype.name == "bfloat16"
-    paired = pairs_bfloat16 and both_bfloat16 and layer.target.has("avx512bf16")
-    values = (
-        weights.values
-        if weights.dtype.name == "bfloat16"
-        else weights.values.astype(np.float32, copy=False)
+    staged = (
+        x.dtype if pairs_bfloat16 and has_bfloat16_dot(layer.node, layer.target) else np.float32
     )
-    return Operands(
-        x.dtype if paired else np.dtype(np.float32), 0, 0, values, bias.values.astype(np.float32)
-    )
+    stored = weights.dtype if weights.dtype.name == "bfloat16" else np.float32
+    values = weights.values.astype(stored, copy=False)
+    return Operands(np.dtype(staged), 0, 0, values, bias.values.astype(np.float32))
 
 
 def _integer_operands(layer: Layer[Conv]) -> Operands:

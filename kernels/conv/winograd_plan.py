@@ -14,7 +14,7 @@ from runner.kernels.conv.epilogue import (
     plan_epilogue,
     unchanged_into,
 )
-from runner.kernels.conv.operands import blank_row, has_constant_weights
+from runner.kernels.conv.operands import blank_row, has_bfloat16_dot, has_constant_weights
 from runner.kernels.conv.product import (
     Bands,
     Filters,
@@ -22,6 +22,7 @@ from runner.kernels.conv.product import (
 from runner.kernels.conv.tiling import (
     L1_BYTES,
     Geometry,
+    Schedule,
     band_budget,
     best_schedule,
     ceil_div,
@@ -47,35 +48,25 @@ def _matrices(outputs: int, taps: int) -> tuple[Array, Array, Array]:
         return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
 
     inward = np.linalg.inv(evaluation(outputs + taps - 1)).T
-    inward[np.abs(inward) < 1e-9] = 0
     # Lagrange's denominators move to the weights, which leaves the input's factors exact in binary.
-    denominators = np.array([*(np.prod([p - q for q in points if q != p]) for p in points), 1])[
-        :, None
-    ]
-    return (
-        np.round(inward * denominators, 12),
-        evaluation(taps) / denominators,
-        evaluation(outputs).T,
-    )
-
-
-def _has_pairs(node: Node[Conv], target: Target) -> bool:
-    return node.input.dtype.name == node.inputs[1].dtype.name == "bfloat16" and target.has(
-        "avx512bf16"
-    )
+    products = [np.prod([p - q for q in points if q != p]) for p in points]
+    denominators = np.array([*products, 1])[:, None]
+    inward = np.round(inward * denominators, 12)
+    return inward, evaluation(taps) / denominators, evaluation(outputs).T
 
 
 def _keeps_pairs(node: Node[Conv], target: Target) -> bool:
     """Only the smallest transform, all sums and halves, is gentle enough for bfloat16."""
-    return _has_pairs(node, target) and node.op.rows.size == 3 and node.input.shape[3] % 2 == 0
+    return (
+        has_bfloat16_dot(node, target) and node.op.rows.size == 3 and node.input.shape[3] % 2 == 0
+    )
 
 
 def _geometry(node: Node[Conv], target: Target, outputs: int) -> Geometry:
     _, height, width, filters = node.output.shape
     shape = (1, ceil_div(height, outputs), width, filters)
-    return Geometry(
-        replace(node.op, rows=Sweep()), node.input.shape[3], shape, 1 + _keeps_pairs(node, target)
-    )
+    depth = 1 + _keeps_pairs(node, target)
+    return Geometry(replace(node.op, rows=Sweep()), node.input.shape[3], shape, depth)
 
 
 def _cycles(node: Node[Conv], target: Target, outputs: int) -> float:
@@ -99,20 +90,16 @@ def _strip_height(node: Node[Conv], target: Target) -> int:
 
 def _saves_time(node: Node[Conv], target: Target) -> bool:
     op, x = node.op, node.input
-    plain_rows = op.rows.stride == op.rows.dilation == op.groups == 1
-    if not (
-        plain_rows
-        and 3 <= op.rows.size <= len(POINTS)
-        and x.is_float
-        and has_constant_weights(node, target)
-    ):
+    suits = op.rows.stride == op.rows.dilation == op.groups == 1 and 3 <= op.rows.size <= len(
+        POINTS
+    )
+    if not (suits and x.is_float and has_constant_weights(node, target)):
         return False
+    has_pairs = has_bfloat16_dot(node, target)
     if target.resizable:  # the choice must hold for every size
-        return x.shape[3] >= 24 and (_keeps_pairs(node, target) or not _has_pairs(node, target))
-    depth = 1 + _has_pairs(node, target)
-    direct = best_schedule(
-        Geometry(op, x.shape[3], (1, *node.output.shape[1:]), depth), target
-    ).cycles
+        return x.shape[3] >= 24 and (_keeps_pairs(node, target) or not has_pairs)
+    one_image = Geometry(op, x.shape[3], (1, *node.output.shape[1:]), 1 + has_pairs)
+    direct = best_schedule(one_image, target).cycles
     return _cycles(node, target, _strip_height(node, target)) < 0.95 * direct
 
 
@@ -120,6 +107,18 @@ def _matrix(layer: Layer[Conv], entries: Array) -> Matrix:
     bits = np.packbits(np.pad(entries.ravel() != 0, (0, 64 - entries.size)), bitorder="little")
     rows, columns = entries.shape
     return Matrix(layer.constant(entries, np.float32), rows, columns, int(bits.view("<i8")[0]))
+
+
+def _pack(
+    weights: Array, weighting: Array, dtype: np.dtype, schedule: Schedule, lanes: int
+) -> Array:
+    """The transformed weights, by block of filters and then by point."""
+    wide = weights.astype(np.float64)
+    at_points = np.einsum("pr,orwc->powc", weighting, wide, optimize=True).astype(dtype)
+    by_point = np.concatenate([pack_weights(w[:, None], schedule, lanes) for w in at_points])
+    size = schedule.tile.vectors * lanes * schedule.runs * schedule.groups * schedule.geometry.depth
+    blocks = np.split(by_point, range(size, by_point.shape[1], size), axis=1)
+    return np.concatenate([block.ravel() for block in blocks])
 
 
 @register(Conv, Place("host", layout="pitched"), _saves_time, cost=lambda node, target: -1)
@@ -131,19 +130,11 @@ def conv_winograd(layer: Layer[Conv]) -> Launch:
     points, strips = len(inward), schedule.geometry.output[1]
 
     staged = weights.dtype if schedule.geometry.depth == 2 else np.dtype(np.float32)
-    at_points = np.einsum(
-        "pr,orwc->powc", weighting, weights.values.astype(np.float64), optimize=True
-    )
-    by_point = np.concatenate(
-        [pack_weights(w[:, None].astype(staged), schedule, lanes) for w in at_points]
-    )
+    packed = _pack(weights.values, weighting, staged, schedule, lanes)
     block = schedule.tile.vectors * lanes
-    block_size = block * schedule.runs * schedule.groups * schedule.geometry.depth
-    blocks = np.split(by_point, range(block_size, by_point.shape[1], block_size), axis=1)
-    packed = layer.constant(np.concatenate([part.ravel() for part in blocks]))
 
     line = schedule.padded_width * x.shape[3]
-    fitting = band_budget(by_point.nbytes) // (staged.itemsize * points * line)
+    fitting = band_budget(packed.nbytes) // (staged.itemsize * points * line)
     band = min(strips, max(fitting, 2 * schedule.grain - 1))
     transform = Transform(
         _matrix(layer, inward),
@@ -155,15 +146,14 @@ def conv_winograd(layer: Layer[Conv]) -> Launch:
         unchanged_into(layer.scratch("float32", points * band * schedule.width * block), block),
         layer.constant(np.zeros(block, np.float32)),
     )
+    biases = per_channel(layer, bias.values, np.float32, schedule.fold)
     arguments = (
         layer.simd,
         image_of(layer, x),
         window_of(op),
         transform,
         schedule.product(x.shape[3], line),
-        Filters(
-            packed, per_channel(layer, bias.values, np.float32, schedule.fold), 0, schedule.filters
-        ),
+        Filters(layer.constant(packed), biases, 0, schedule.filters),
         Bands(*map(Extent, (strips, band, schedule.tiled_rows, strips if y.shape[0] > 1 else 1))),
         Extent(y.shape[1]),
         plan_epilogue(layer, schedule.fold),
