@@ -15,7 +15,8 @@ def _largest_code(bit_length: int, qmax: int = 127, zero_point: Floats = ()) -> 
     return min(qmax, 2 ** (bit_length - 1) - 1)
 
 
-@op("quantize_linear")
+# The JSON forms of these two are refused: Paddle 3 gives other results for them, by no known rule.
+@op("quantize_linear", json="")
 def quantize_linear(
     build: Builder,
     x: Value,
@@ -35,7 +36,7 @@ def quantize_linear(
     return quantize(build, real(x), np.divide(scale, largest), quant_axis, largest, not round_type)
 
 
-@op("dequantize_linear")
+@op("dequantize_linear", json="")
 def dequantize_linear(
     build: Builder,
     x: Value,
