@@ -102,7 +102,7 @@ def pooling_of(layer: Layer[Pool]) -> Pooling:
     accumulator = compute_dtype(x.dtype)
     if is_average and not x.is_float:
         accumulator = np.promote_types(np.int32, x.dtype)
-    is_padded = any((op.rows.before, op.rows.after, op.columns.before, op.columns.after))
+    is_padded = op.rows.is_padded or op.columns.is_padded
     batch = 1 if layer.target.is_device else min(op.columns.size, 4)
     bounds = map(accumulator.type, op.clamp.within(y.dtype))
     fold = fold_of(op.kind, accumulator, batch)

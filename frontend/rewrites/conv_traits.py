@@ -35,4 +35,4 @@ def is_pointwise(op: Conv) -> bool:
 
 
 def is_padded(op: Conv | Pool) -> bool:
-    return any(sweep.before or sweep.after for sweep in (op.rows, op.columns))
+    return op.rows.is_padded or op.columns.is_padded

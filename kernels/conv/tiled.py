@@ -142,7 +142,7 @@ def _plan_stage(
 ) -> tuple[Stage, int]:
     """The stage, and the most output rows that it holds the input for."""
     rows, columns, staged = layer.op.rows, schedule.columns, layer.element(operands.staged)
-    is_padded = rows.before + rows.after + columns.before + columns.after
+    is_padded = rows.is_padded or columns.is_padded
     is_contiguous = x.pitch == x.channels or columns.size == 1
     has_whole_groups = columns.size // schedule.runs * x.channels % operands.depth == 0
     skipped = x.data.element == staged and not is_padded and is_contiguous and has_whole_groups

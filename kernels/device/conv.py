@@ -18,7 +18,6 @@ from runner.kernels.device.patches import (
     convolve_patches,
     convolve_rows,
     convolve_unstaged,
-    is_padded,
     move_plainly,
     spread_bytes,
 )
@@ -149,8 +148,8 @@ def _patches(layer: Layer[Conv], product: Product, pixels: int) -> Patches:
         spread_bytes if is_spread else move_plainly,
         Lanes(granule),
         unroll,
-        blank_pixels(layer, op.columns.reach if is_padded(op.rows) else is_padded(op.columns)),
-        is_padded(op.rows),
+        blank_pixels(layer, op.columns.reach if op.rows.is_padded else op.columns.is_padded),
+        op.rows.is_padded,
     )
 
 
@@ -167,7 +166,7 @@ def _lies_together(layer: Layer[Conv], group: int) -> bool:
     if op.is_pointwise:
         return is_readable and channels % group == 0
     sweeps = ((op.rows, height), (op.columns, width))
-    return is_readable and all(s.size == s.reach == n and not is_padded(s) for s, n in sweeps)
+    return is_readable and all(s.size == s.reach == n and not s.is_padded for s, n in sweeps)
 
 
 def _is_ungrouped(node: Node[Conv], target: Target) -> bool:

@@ -15,7 +15,7 @@ from runner.kernels.conv.epilogue import Epilogue
 from runner.kernels.conv.operands import choose_operands, has_constant_weights
 from runner.kernels.device.epilogue import finish_pixels, plan_device_epilogue
 from runner.kernels.device.packing import in_row_pairs
-from runner.kernels.device.patches import blank_pixels, is_outside, is_padded
+from runner.kernels.device.patches import blank_pixels, is_outside
 from runner.kernels.images import (
     Image,
     Slide,
@@ -184,8 +184,8 @@ def conv_channelwise(layer: Layer[Conv]) -> Launch:
         depth,
         *((_read_pair, _add_pair) if depth == 2 else (_read_one, _add_product)),
         fill,
-        blank_pixels(layer, reach * is_padded(op.rows)),
-        is_padded(op.rows),
+        blank_pixels(layer, reach * op.rows.is_padded),
+        op.rows.is_padded,
     )
     epilogue = plan_device_epilogue(layer, operands)
     arguments = (image_of(layer, x), window_of(op), layer.output.shape, taps, tile, epilogue)

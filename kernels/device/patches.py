@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.frontend.graph.ops.windows import Conv, Sweep
+from runner.frontend.graph.ops.windows import Conv
 from runner.kernels.arguments import Address
 from runner.kernels.images import Image, Slide, Window, pixel_at
 from runner.kernels.layer import Layer
@@ -27,10 +27,6 @@ class Patches(NamedTuple):
     unroll: tuple[int, int, int]  # of window rows, window columns and granules
     blank: Pointer  # is read in place of padding, which so needs no branch
     pads_rows: int
-
-
-def is_padded(sweep: Sweep) -> bool:
-    return bool(sweep.before or sweep.after)
 
 
 def blank_pixels(layer: Layer[Conv], count: int) -> Address:

@@ -30,6 +30,10 @@ class Sweep:
         """The inputs that one window spans."""
         return (self.size - 1) * self.dilation + 1
 
+    @property
+    def is_padded(self) -> bool:
+        return bool(self.before or self.after)
+
     def outputs(self, extent: int) -> int:
         require(min(self.size, self.stride, self.dilation) >= 1, f"invalid window {self}")
         require(min(self.before, self.after) >= 0, f"negative padding in {self}")
