@@ -4,7 +4,7 @@ import pytest
 from runner.frontend.graph.ops.windows import Rescale, Rounding
 from runner.frontend.rewrites.channel_bounds import channel_bounds
 from runner.scheduler.evaluation import evaluate
-from tests.frontend.rewrites.cases import IMAGE, pruned
+from tests.frontend.rewrites.cases.shared import IMAGE, pruned
 from tests.support.rewriting import assert_same_results, random_feeds, rewritten
 from tests.support.sketch import Sketch
 

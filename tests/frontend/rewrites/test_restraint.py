@@ -7,7 +7,7 @@ from runner.frontend.compose import activations, shapes
 from runner.frontend.graph.ops.windows import Clamp
 from runner.frontend.graph.terms import clip, maximum, term
 from runner.frontend.quantized.encoding import dequantize
-from tests.frontend.rewrites.cases import pruned
+from tests.frontend.rewrites.cases.shared import pruned
 from tests.support.rewriting import rewritten
 from tests.support.sketch import Sketch
 
