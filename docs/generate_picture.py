@@ -8,9 +8,9 @@ import numpy as np
 from rich.text import Text
 
 import runner
-from runner.cli.plan_map import memory_map, summary
-from runner.cli.profile import profile_table
-from runner.cli.tables import console
+from runner.display.plan_map import memory_map, summary
+from runner.display.profile import profile_table
+from runner.display.tables import console
 
 DOCS = Path(__file__).parent
 MODEL, INPUT = "examples/model.pb", "examples/input.npy"

@@ -1,7 +1,6 @@
 """What `Model.profile` and `Model.plan` return."""
 
 from dataclasses import dataclass
-from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple
 
 from runner.planner.summary import LayerSummary
@@ -24,16 +23,14 @@ class PrintsAsTable:
     """As the command line shows it. That code loads rich, so it is imported only when needed."""
 
     def __repr__(self) -> str:
-        return self._views().as_text(self)
+        from runner.display.views import as_text
+
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        return self._views().as_html(self)
+        from runner.display.views import as_html
 
-    @staticmethod
-    def _views() -> ModuleType:
-        from runner.cli import views
-
-        return views
+        return as_html(self)
 
 
 class Event(NamedTuple):

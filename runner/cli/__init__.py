@@ -18,15 +18,8 @@ from typing import NoReturn
 
 from runner import __version__, system
 from runner.cli.progress import progress_shown
-from runner.cli.report import (
-    INTERNAL_ERROR,
-    NO,
-    OR_LOOKALIKE,
-    REFUSED,
-    complain,
-    print_json,
-    printable,
-)
+from runner.cli.report import INTERNAL_ERROR, NO, REFUSED, complain, print_json
+from runner.display.text import OR_LOOKALIKE, printable
 from runner.frontend.errors import BudgetError, FirmwareError, OptionError, RunnerError, suggestion
 from runner.inputs.notes import collected_notes
 

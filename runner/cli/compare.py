@@ -6,12 +6,13 @@ from pathlib import Path
 from rich.text import Text
 
 from runner.cli import flags
-from runner.cli.profile import profile_table
-from runner.cli.report import DONE, NO, Report, duration, printable
+from runner.cli.report import DONE, NO, Report
 from runner.cli.tables import Column, show, table
 from runner.commands.comparison import Comparison, compare
 from runner.commands.comparison.difference import FLOAT_TOLERANCE
 from runner.commands.comparison.twins import LEAST_SNR_DB
+from runner.display.profile import profile_table
+from runner.display.text import duration, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

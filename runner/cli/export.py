@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from runner.cli import flags
-from runner.cli.report import Report, firmware_sizes, printable
+from runner.cli.report import Report
 from runner.commands.firmware import checked_name, export, exported_paths
+from runner.display.text import firmware_sizes, printable
 from runner.kernels.targets import find_target
 from runner.model import Model
 

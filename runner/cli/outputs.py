@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.cli.report import printable
+from runner.display.text import printable, shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array, Shape
 from runner.frontend.source import Port
 from runner.inputs.class_names import ClassNames, read_class_names
-from runner.inputs.feeds import shape_text
 from runner.model import Model
 
 SHOWN = 5

@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from runner.cli import flags
-from runner.cli.plan_map import memory_map, summary
 from runner.cli.plan_page import page
-from runner.cli.report import DONE, NO, Report, complain, printable
+from runner.cli.report import DONE, NO, Report, complain
 from runner.cli.tables import show
+from runner.display.plan_map import memory_map, summary
+from runner.display.text import printable
 from runner.output_files import output_file
 from runner.planner.budget import NothingFits
 from runner.results import MemoryPlan

@@ -5,8 +5,8 @@ from dataclasses import replace
 from html import escape
 from itertools import groupby
 
-from runner.cli.report import printable
-from runner.cli.short_names import telling_parts
+from runner.display.short_names import telling_parts
+from runner.display.text import printable
 from runner.results import MemoryPlan, PlannedTensor
 
 _COLOURS = {

@@ -10,11 +10,14 @@ import numpy as np
 
 from runner.cli import flags
 from runner.cli.outputs import OutputReport, print_outputs
-from runner.cli.report import Report, duration
+from runner.cli.report import Report
+from runner.cli.trace import write_trace
 from runner.codegen.progress import tracked
+from runner.display.text import duration
 from runner.frontend.graph.tensor import Array
 from runner.inputs.array_files import check_destination, write_arrays
 from runner.model import Model
+from runner.results import Profile
 
 # A first call is several times slower than the next, so a small model is repeated unasked.
 _UNASKED_SECONDS, _UNASKED_REPEATS = 0.01, 25
@@ -57,21 +60,27 @@ def execute(args: argparse.Namespace) -> Report:
         "runs": len(times),
         "seconds": sorted(times)[len(times) // 2],
     }
-    if args.profile or args.trace:
-        from runner.cli import profile  # it imports rich
     if args.profile:
         measured = model.profile(feeds, args.repeat or _profile_repeats(data))
         data |= {"arena_bytes": measured.arena_bytes, "layers": measured.layers}
     if args.trace:
-        profile.write_trace(args.trace, model, feeds)
+        write_trace(args.trace, model, feeds)
 
     def show() -> None:
         if args.profile:
-            profile.show_profile(measured)
+            _show_profile(measured)
         print_outputs(summaries)
         print(_timing_text(data))
 
     return Report(data, show)
+
+
+def _show_profile(profile: Profile) -> None:
+    """Its imports load rich, which a plain run does without."""
+    from runner.cli.tables import show
+    from runner.display.profile import profile_view
+
+    show(profile_view(profile), "")
 
 
 def _timed(

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array, is_float
 from runner.frontend.source import Port
 from runner.inputs.csv_text import read_table
 from runner.inputs.decoding import Decoded, InputFile, along_time, call_extents, with_batch_axis
-from runner.inputs.feeds import shape_text
 
 _HEADINGS_REPORTED = 12
 _LARGEST_EXACT_INTEGER = 2**53  # in float64

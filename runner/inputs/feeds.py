@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array, Quantization, Shape, is_float, value_range
 from runner.frontend.source import Port
@@ -16,14 +17,6 @@ from runner.frontend.source import Port
 _SHARE_FAR_OUTSIDE, _COUNT_FAR_OUTSIDE = 0.03, 3
 # Adding 0.5 itself would carry the float32 just below a half up to 1.
 _UNDER_HALF = np.nextafter(np.float32(0.5), np.float32(0))
-
-
-def shape_text(shape: Sequence[int | None] | None) -> str:
-    return (
-        "any shape"
-        if shape is None
-        else f"[{', '.join('?' if n is None else str(n) for n in shape)}]"
-    )
 
 
 def in_port_order(ports: Sequence[Port], feeds: Any) -> Sequence[Any]:

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.codegen.progress import listener
+from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
 from runner.frontend.source import Port
 from runner.inputs.decoding import Decoded
-from runner.inputs.feeds import fit, shape_text
+from runner.inputs.feeds import fit
 from runner.inputs.files import IMAGE_KINDS
 from runner.inputs.folders import FileList
 from runner.inputs.notes import note, steps_text

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
+from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
 from runner.frontend.source import Port
 from runner.inputs.array_files import StoredArray, stored_arrays
 from runner.inputs.decoding import Decoded, InputFile, blaming, call_extents, with_batch_axis
-from runner.inputs.feeds import shape_text
 from runner.inputs.pixels import Pixels
 
 IMAGE_KINDS = ("JPEG", "PNG", "BMP")

@@ -12,11 +12,11 @@ from PIL.BmpImagePlugin import BmpImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
+from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
 from runner.frontend.source import Port
 from runner.inputs.decoding import Decoded, InputFile, blaming, call_extents, with_batch_axis
-from runner.inputs.feeds import shape_text
 from runner.inputs.pixels import Pixels, pixel_values
 
 MAX_PIXELS = 2**27

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.commands.accuracy.scoring import require_of_each
+from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array, is_float
 from runner.frontend.source import Port
-from runner.inputs.feeds import real_values, shape_text
+from runner.inputs.feeds import real_values
 
 MAX_VALUES_LISTED = 32
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array, Shape, is_float
 from runner.frontend.source import Port
-from runner.inputs.feeds import real_values, shape_text
+from runner.inputs.feeds import real_values
 
 MAX_CONFUSION_CLASSES = 2048
 MISTAKES_LISTED = 10

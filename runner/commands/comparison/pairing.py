@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from runner.commands.comparison.difference import Traced, in_layout
+from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.graph import Graph
 from runner.frontend.graph.tensor import Array, Tensor, is_float
 from runner.frontend.quantizer.equalization import EQUALIZED
 from runner.frontend.source import Port
 from runner.inputs.array_files import starts_as_archive, stored_arrays
-from runner.inputs.feeds import as_array, real_values, shape_text
+from runner.inputs.feeds import as_array, real_values
 from runner.inputs.reader import InputReader
 from runner.model import Feeds, Model
 

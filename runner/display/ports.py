@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from rich.table import Table
 
-from runner.cli.tables import Column, table
+from runner.display.tables import Column, table
+from runner.display.text import shape_text
 from runner.frontend.graph.tensor import Quantization
 from runner.frontend.source import Port
-from runner.inputs.feeds import shape_text
 
 
 def ports_table(inputs: Sequence[Port], outputs: Sequence[Port]) -> Table:

@@ -1,28 +1,25 @@
 """How a model, a plan and a profile print themselves, in a terminal or a notebook."""
 
 import io
-from functools import singledispatch
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, Group, RenderableType
 
-from runner.cli.plan_map import memory_map, summary
-from runner.cli.ports import ports_table
-from runner.cli.profile import profile_view
-from runner.cli.report import OR_LOOKALIKE, printable
-from runner.cli.tables import console
-from runner.model import Model
-from runner.results import MemoryPlan, Profile
+from runner.display.plan_map import memory_map, summary
+from runner.display.ports import ports_table
+from runner.display.profile import profile_view
+from runner.display.tables import console
+from runner.display.text import OR_LOOKALIKE, printable
+
+if TYPE_CHECKING:
+    from runner.model import Model
+    from runner.results import MemoryPlan
 
 _HTML = '<pre style="white-space:pre;overflow-x:auto;line-height:1.3">{code}</pre>'
 
 
-@singledispatch
-def _view(subject: object) -> RenderableType:
-    raise NotImplementedError(type(subject))
-
-
-@_view.register
-def _(model: Model) -> RenderableType:
+def _model_view(model: "Model") -> RenderableType:
     compiler = model.compiler
     headline = (
         f"{printable(compiler.path.name)}: {model.format} model for {compiler.options.target}"
@@ -31,18 +28,23 @@ def _(model: Model) -> RenderableType:
     return Group(f"{headline}, {model.arithmetic} arithmetic", "", ports)
 
 
-@_view.register
-def _(plan: MemoryPlan) -> RenderableType:
+def _plan_view(plan: "MemoryPlan") -> RenderableType:
     return Group(memory_map(plan), "", *summary(plan))
 
 
-_view.register(Profile, profile_view)
+# By the name of the class: the classes import this module, so it cannot import them.
+_VIEWS: dict[str, Callable[[Any], RenderableType]] = {
+    "Model": _model_view,
+    "MemoryPlan": _plan_view,
+    "Profile": profile_view,
+}
 
 
 def _recorded(subject: object) -> Console:
     screen = console(record=True, file=io.StringIO(), force_jupyter=False)
     screen.width = console().width  # which the tables were fitted to
-    screen.print(_view(subject))
+    view = next(_VIEWS[cls.__name__] for cls in type(subject).__mro__ if cls.__name__ in _VIEWS)
+    screen.print(view(subject))
     return screen
 
 

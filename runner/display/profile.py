@@ -1,17 +1,18 @@
-"""The table of `--profile`, and the file of `--trace`."""
+"""A profile as a table of layers."""
 
-import json
-from pathlib import Path
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from runner.cli.report import count, duration
-from runner.cli.tables import Column, show, table
-from runner.model import Feeds, Model
-from runner.output_files import output_file
-from runner.results import LayerProfile, Profile
+from runner.display.tables import Column, table
+from runner.display.text import count, duration
+
+if TYPE_CHECKING:
+    from runner.results import LayerProfile, Profile
 
 _HOT_SHARE = 0.1
 
@@ -56,22 +57,3 @@ def profile_view(profile: Profile) -> Group:
     if views := sum(not _does_work(layer) for layer in profile.layers):
         summary += f"\nNot listed: {views:,} layer(s) that only view another's bytes"
     return Group(profile_table(profile), summary)
-
-
-def show_profile(profile: Profile) -> None:
-    show(profile_view(profile), "")
-
-
-def write_trace(path: Path, model: Model, feeds: Feeds) -> None:
-    """In the Trace Event Format, whose times are microseconds."""
-    timeline = model.timeline(feeds)
-    lanes = [
-        {"ph": "M", "pid": 0, "tid": n, "name": "thread_name", "args": {"name": f"thread {n}"}}
-        for n in sorted({thread for _, thread, _, _ in timeline})
-    ]
-    spans = [
-        {"ph": "X", "pid": 0, "tid": n, "name": name, "ts": start * 1e6, "dur": (end - start) * 1e6}
-        for name, n, start, end in timeline
-    ]
-    with output_file(path) as file:
-        file.write(json.dumps({"traceEvents": lanes + spans, "displayTimeUnit": "ns"}).encode())

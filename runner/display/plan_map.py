@@ -1,14 +1,19 @@
 """A memory plan in the terminal: a line for each layer, with the arena drawn from left to right."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Group
 from rich.text import Text
 
-from runner.cli.report import printable
-from runner.cli.tables import Column, console, shortened, table
+from runner.display.tables import Column, console, shortened, table
+from runner.display.text import printable
 from runner.kernels.targets import MICROCONTROLLERS
-from runner.results import MemoryPlan, PlannedTensor
+
+if TYPE_CHECKING:
+    from runner.results import MemoryPlan, PlannedTensor
 
 # The marks differ, so that the map can be read without colours.
 _LOOKS = {
