@@ -22,7 +22,7 @@ from runner.frontend.quantized.encoding import Encoding
 from runner.frontend.rewrites.conv_traits import has_constant_filters
 from runner.frontend.rewrites.expressions import is_clamp, scalar
 
-INT8, INT16, FLOAT32 = TYPES = tuple(map(np.dtype, ("int8", "int16", "float32")))
+INT8, INT16, FLOAT32 = map(np.dtype, ("int8", "int16", "float32"))
 CONVERT = Elementwise(())  # the same real values, stored in another way
 MOVES = (Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose)
 

@@ -1,20 +1,44 @@
-"""Other ways to say a node or some steps, which more than one format needs."""
+"""What more than one format needs: facts about nodes, and other ways to say them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from runner.frontend.compose import resize
 from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.graph import Node
+from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.ops.axes import Interpolate, around, resized
-from runner.frontend.graph.ops.windows import Clamp
-from runner.frontend.graph.tensor import Shape
+from runner.frontend.graph.ops.windows import Clamp, Conv, Pool
+from runner.frontend.graph.tensor import Shape, Tensor, constant
 from runner.frontend.graph.terms import Term
 from runner.frontend.rewrites.expressions import operand_orders, scalar
 
 SWAP = (0, 2, 1, 3)
+
+
+def integers(values: Any) -> Tensor:
+    return constant(values, np.int32)
+
+
+def indices_from_the_start(indices: Tensor, extent: int) -> Tensor:
+    """Constant ones, as int32 and with none negative."""
+    return integers(indices.values.astype(np.int64) % extent)
+
+
+def nodes_with_state(graph: Graph) -> list[Node[Any]]:
+    state = {state.current for state in graph.states}
+    return [node for node in graph.nodes if not state.isdisjoint(node.inputs)]
+
+
+def is_same_padded(op: Conv | Pool, x: Tensor) -> bool:
+    pairs = zip((op.rows, op.columns), x.shape[1:3], strict=True)
+    return all(sweep == sweep.padded_same(extent) for sweep, extent in pairs)
+
+
+def padding_of(op: Conv | Pool) -> tuple[tuple[int, int], ...]:
+    return (0, 0), (op.rows.before, op.rows.after), (op.columns.before, op.columns.after), (0, 0)
 
 
 def swaps(shape: Shape, order: Sequence[int]) -> Iterator[Shape]:
@@ -55,7 +79,12 @@ def strided_slice(ranges: Sequence[range]) -> tuple[list[list[int]], int]:
     return [starts, stops, steps], to_the_start
 
 
-def is_linear_resize(node: Node[Interpolate], rule: str) -> bool:
+def resize_rule(node: Node[Interpolate], rules: Iterable[str]) -> str | None:
+    """The first of the rules by which a linear resize would give the node's tables."""
+    return next((rule for rule in rules if _is_linear_resize(node, rule)), None)
+
+
+def _is_linear_resize(node: Node[Interpolate], rule: str) -> bool:
     axis = node.op.axis
     positions = resize.source_positions(node.input.shape[axis], node.output.shape[axis], rule)
     build = Builder({}, lambda graph, feeds: {})

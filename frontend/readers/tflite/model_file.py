@@ -1,6 +1,6 @@
 """A .tflite flatbuffer as checked records. Constants are slices of the mapped file."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -85,12 +85,12 @@ def read_subgraphs(path: Path) -> tuple[Subgraph, ...]:
     content = model_bytes(path)
     model = tflite.Model.GetRootAs(content)
     require(model.Version() == 3, f"TFLite schema version {model.Version()} is not 3")
-    op_names = [op_name(code) for code in _each(model.OperatorCodes, model.OperatorCodesLength())]
+    op_names = [op_name(code) for code in items_of(model, "OperatorCodes")]
     buffers = [
         _stored(each.DataAsNumpy(), each.Offset(), each.Size(), content)
-        for each in _each(model.Buffers, model.BuffersLength())
+        for each in items_of(model, "Buffers")
     ]
-    records = list(_each(model.Subgraphs, model.SubgraphsLength()))
+    records = items_of(model, "Subgraphs")
     require(records, "the model has no subgraph")
     _require_count(sum(record.TensorsLength() + record.OperatorsLength() for record in records))
     palettes = _palettes(model, buffers)
@@ -103,7 +103,7 @@ def read_subgraphs(path: Path) -> tuple[Subgraph, ...]:
 def read_signatures(path: Path) -> dict[str, int]:
     """The subgraph of each named entry."""
     model = tflite.Model.GetRootAs(model_bytes(path))
-    entries = list(_each(model.SignatureDefs, model.SignatureDefsLength()))
+    entries = items_of(model, "SignatureDefs")
     fits = all(entry.SubgraphIndex() < model.SubgraphsLength() for entry in entries)
     require(fits, "a signature's subgraph does not exist")
     return {text(entry.SignatureKey()): entry.SubgraphIndex() for entry in entries}
@@ -113,9 +113,10 @@ def _require_count(count: int) -> None:
     require(count <= 4 * limits.MAX_OPS, f"the file claims {count:,} ops, tensors or buffers")
 
 
-def _each(item: Callable[[int], Any], count: int) -> Iterator[Any]:
-    _require_count(count)
-    return map(item, range(count))
+def items_of(record: Any, field: str) -> list[Any]:
+    """Those of a vector, for which the `tflite` package has only an index and a length."""
+    _require_count(count := getattr(record, f"{field}Length")())
+    return list(map(getattr(record, field), range(count)))
 
 
 def _stored(inline: Array | int, offset: int, size: int, content: Content) -> Array:
@@ -127,7 +128,7 @@ def _stored(inline: Array | int, offset: int, size: int, content: Content) -> Ar
 
 
 def _palettes(model: Any, buffers: list[Array]) -> dict[int, dict[int, Palette]]:
-    for entry in _each(model.Metadata, model.MetadataLength()):
+    for entry in items_of(model, "Metadata"):
         if entry.Name() == METADATA_NAME:
             return read_palettes(buffers[entry.Buffer()], buffers)
     return {}
@@ -140,7 +141,7 @@ def _subgraph(
     buffers: list[Array],
     palettes: Mapping[int, Palette],
 ) -> Subgraph:
-    records = list(_each(record.Tensors, record.TensorsLength()))
+    records = items_of(record, "Tensors")
     tensors = [read_tensor(each, buffers, palettes.get(n)) for n, each in enumerate(records)]
     pairs = list(zip(tensors, records, strict=True))
     packed = {tensor: kind for tensor, each in pairs if (kind := packed_type(each))}
@@ -164,7 +165,7 @@ def _subgraph(
     return Subgraph(
         inputs=listed(record.InputsAsNumpy()),
         outputs=listed(record.OutputsAsNumpy()),
-        operators=tuple(map(operator, _each(record.Operators, record.OperatorsLength()))),
+        operators=tuple(map(operator, items_of(record, "Operators"))),
         variables=frozenset(tensor for tensor, each in pairs if each.IsVariable()),
         signatures={tensor: read_shape(each.ShapeSignatureAsNumpy()) for tensor, each in pairs},
         names=_unique_names(tensors),

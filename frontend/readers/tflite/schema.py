@@ -70,14 +70,19 @@ def tables_field(table: Table, field: int) -> list[Table]:
     return [Table(table.Bytes, table.Indirect(start + 4 * index)) for index in range(count)]
 
 
+def present_fields(table: Table) -> dict[int, int]:
+    """The position in the file of each field that the table has."""
+    vtable = table.Pos - table.Get(number_types.SOffsetTFlags, table.Pos)
+    places = range(_place(0), table.Get(number_types.VOffsetTFlags, vtable), 2)
+    return {field: table.Pos + at for field, at in enumerate(map(table.Offset, places)) if at}
+
+
 def has_unknown_options(operator: Any) -> bool:
     table = operator.BuiltinOptions()
     if table is None:
         return False
-    vtable = table.Pos - table.Get(number_types.SOffsetTFlags, table.Pos)
-    size = table.Get(number_types.VOffsetTFlags, vtable)
     known = KNOWN_FIELDS.get(OPTIONS_NAMES.get(operator.BuiltinOptionsType(), ""), 0)
-    return any(map(table.Offset, range(_place(known), size, 2)))
+    return any(field >= known for field in present_fields(table))
 
 
 def op_name(code: Any) -> str:

@@ -14,7 +14,7 @@ from runner.frontend.readers.mace.schema import BILINEAR_RULES, REDUCE_KINDS, Da
 from runner.frontend.rewrites.axes import with_rank
 from runner.frontend.writers.mace.layers import Emitter, are_float32, lowers
 from runner.frontend.writers.mace.pointwise import emit_term
-from runner.frontend.writers.patterns import is_linear_resize
+from runner.frontend.writers.patterns import resize_rule
 
 _REDUCE_TYPES = {kind: code for code, kind in REDUCE_KINDS.items()}
 _RESIZE_MODES = {
@@ -92,9 +92,8 @@ def emit_arg_reduce(out: Emitter, node: Node[ArgReduce]) -> None:
 @lowers(Interpolate)
 def emit_interpolate(out: Emitter, node: Node[Interpolate]) -> None:
     x, y, axis = node.input, node.output, node.op.axis
-    fitting = (mode for rule, mode in _RESIZE_MODES.items() if is_linear_resize(node, rule))
-    mode = next(fitting, None) if are_float32(x, y) else None
-    if mode is None:
+    rule = resize_rule(node, _RESIZE_MODES) if are_float32(x, y) else None
+    if rule is None:
         out.emit_stored("ResizeBilinear", node.inputs, y, runner_axis=axis)
         return
 
@@ -103,5 +102,6 @@ def emit_interpolate(out: Emitter, node: Node[Interpolate]) -> None:
         return shape if len(shape) == 4 and axis in (1, 2) else (before, extent, 1, after)
 
     with out.shaped(y, as_image(y.shape)) as image:
+        mode = _RESIZE_MODES[rule]
         inputs, size = [out.reshaped(x, as_image(x.shape))], image.shape[1:3]
         out.emit("ResizeBilinear", inputs, image, size=size, data_format=DataFormat.AUTO, **mode)

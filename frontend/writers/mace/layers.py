@@ -10,7 +10,8 @@ import numpy as np
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.op import Op
 from runner.frontend.graph.ops.moves import Reshape, Transpose
-from runner.frontend.graph.tensor import Shape, Tensor, constant
+from runner.frontend.graph.tensor import Shape, Tensor
+from runner.frontend.writers.patterns import integers
 
 
 @dataclass(frozen=True)
@@ -106,10 +107,6 @@ def lowers(kind: type[Op]) -> Callable[[LoweringT], LoweringT]:
         return function
 
     return register
-
-
-def integers(values: Sequence[int]) -> Tensor:
-    return constant(values, np.int32)
 
 
 def are_float32(*tensors: Tensor) -> bool:

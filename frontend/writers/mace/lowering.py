@@ -8,6 +8,7 @@ from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.mace.schema import BFLOAT16
 from runner.frontend.writers.mace import axes, moves, pointwise, windows  # noqa: F401  they register
 from runner.frontend.writers.mace.layers import LOWERINGS, Emitter, Layers, Lowering
+from runner.frontend.writers.patterns import nodes_with_state
 
 
 def lower(graph: Graph, names: Mapping[Tensor, str], emit: Lowering | None = None) -> Layers:
@@ -29,8 +30,7 @@ def lower(graph: Graph, names: Mapping[Tensor, str], emit: Lowering | None = Non
 
 
 def refuse_what_mace_lacks(graph: Graph) -> None:
-    state = {state.current for state in graph.states}
-    if stateful := [node for node in graph.nodes if not state.isdisjoint(node.inputs)]:
+    if stateful := nodes_with_state(graph):
         raise UnsupportedError(f"MACE has no state between calls, needed by {listing(stateful)}")
     if unknown := [node for node in graph.nodes if type(node.op) not in LOWERINGS]:
         raise UnsupportedError(f"MACE has no op for {listing(unknown)}")

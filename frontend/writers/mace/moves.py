@@ -3,15 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import Gather
 from runner.frontend.graph.ops.moves import Broadcast, Concat, Pad, Reshape, Slice, Transpose
-from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.graph.tensor import Tensor
 from runner.frontend.readers.mace.schema import doubles_as_integers
-from runner.frontend.writers.mace.layers import Emitter, are_float32, integers, lowers
-from runner.frontend.writers.patterns import SWAP, slices_by_axis, strided_slice, swaps
+from runner.frontend.writers.mace.layers import Emitter, are_float32, lowers
+from runner.frontend.writers.patterns import (
+    SWAP,
+    indices_from_the_start,
+    integers,
+    slices_by_axis,
+    strided_slice,
+    swaps,
+)
 
 MAX_RANK = 4  # of MACE's Transpose and StridedSlice
 
@@ -65,7 +70,7 @@ def emit_concat(out: Emitter, node: Node[Concat]) -> None:
 def emit_gather(out: Emitter, node: Node[Gather]) -> None:
     (x, indices), axis = node.inputs, node.op.axis
     if indices.is_constant:  # MACE reads them as int32, and none may be negative
-        indices = constant(indices.values.astype(np.int64) % x.shape[axis], np.int32)
+        indices = indices_from_the_start(indices, x.shape[axis])
     out.emit_move("Gather", [x, indices], node.output, axis=axis)
 
 

@@ -10,20 +10,22 @@ from runner.frontend.graph.ops.windows import Clamp, Conv, Pool, Sweep
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import clip, term
 from runner.frontend.readers.mace.schema import POOL_KINDS, DataFormat, Padding, doubles_as_integers
+from runner.frontend.rewrites.conv_traits import is_padded
 from runner.frontend.writers.mace.layers import LOWERINGS, Emitter, are_float32, lowers
 from runner.frontend.writers.mace.moves import emit_pad, emit_strided_slice
 from runner.frontend.writers.mace.pointwise import emit_term
+from runner.frontend.writers.patterns import is_same_padded, padding_of
 
 POOL_TYPES = {kind: code for code, kind in POOL_KINDS.items()}
 
 
-def _padding(x: Tensor, rows: Sweep, columns: Sweep) -> dict[str, Any] | None:
-    """The arguments that give these sweeps' padding, if any do."""
-    sweeps = (rows, columns)
-    if not any(s.before or s.after for s in sweeps):
+def _padding(op: Conv | Pool, x: Tensor) -> dict[str, Any] | None:
+    """The arguments that give the op's padding, if any do."""
+    if not is_padded(op):
         return {"padding": Padding.VALID}
-    if all(s == s.padded_same(n) for s, n in zip(sweeps, x.shape[1:3], strict=True)):
+    if is_same_padded(op, x):
         return {"padding": Padding.SAME}
+    sweeps = (op.rows, op.columns)
     if all(s.after - s.before in (0, 1) for s in sweeps):
         return {"padding_values": [s.before + s.after for s in sweeps]}
     return None
@@ -75,11 +77,10 @@ def emit_conv(out: Emitter, node: Node[Conv]) -> None:
         if residual:
             emit_term(out, clip(term(y) + residual[0], *op.clamp), node.output)
         return
-    padding = _padding(x, op.rows, op.columns)
-    is_padded_1x1 = weights.shape[1:3] == (1, 1) and (op.rows.is_padded or op.columns.is_padded)
+    padding = _padding(op, x)
+    is_padded_1x1 = weights.shape[1:3] == (1, 1) and is_padded(op)
     if padding is None or (is_padded_1x1 and are_float32(x)):  # MACE's NEON kernel aborts on that
-        amounts = ((0, 0), *((s.before, s.after) for s in (op.rows, op.columns)), (0, 0))
-        pad = Pad(amounts, x.zero_point)
+        pad = Pad(padding_of(op), x.zero_point)
         padded = Node(pad, (x,), (pad.infer(x),))
         emit_pad(out, padded)
         x, padding = padded.output, {"padding": Padding.VALID}
@@ -120,7 +121,7 @@ def emit_pool(out: Emitter, node: Node[Pool]) -> None:
     explicit = [amount for s in (op.rows, op.columns) for amount in (s.before, s.after)]
     arguments = {
         **_steps(op.rows, op.columns),
-        **(_padding(x, op.rows, op.columns) or {"runner_padding": explicit}),
+        **(_padding(op, x) or {"runner_padding": explicit}),
         "kernels": (op.rows.size, op.columns.size),
         "pooling_type": POOL_TYPES[op.kind],
         "round_mode": 0,

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import tflite
-from flatbuffers import number_types
 
 from runner.frontend.errors import UnsupportedError
-from runner.frontend.readers.tflite.schema import op_name
+from runner.frontend.readers.tflite.model_file import items_of
+from runner.frontend.readers.tflite.schema import op_name, present_fields
 from runner.frontend.writers.tflite.serialize import TableBuilder
 
 OFFLINE_PLAN = "OfflineMemoryAllocation"  # the metadata from which TFLite Micro takes offsets
@@ -25,7 +25,7 @@ class _Editor(TableBuilder):
     def __init__(self, content: bytes) -> None:
         super().__init__(len(content) + 1024)
         self.model = tflite.Model.GetRootAs(content)
-        if any(buffer.Offset() > 1 for buffer in _all(self.model, "Buffers")):
+        if any(buffer.Offset() > 1 for buffer in items_of(self.model, "Buffers")):
             raise UnsupportedError(
                 "the weights lie outside the flatbuffer, so it cannot be extended"
             )
@@ -38,12 +38,10 @@ class _Editor(TableBuilder):
     def copy(self, record: Any, changed: Mapping[int, int], numbers: Mapping[int, int]) -> int:
         """A table like the record. Its fields hold offsets, except for those in `numbers`."""
         table = record._tab
-        vtable = table.Pos - table.Get(number_types.SOffsetTFlags, table.Pos)
-        slots = table.Get(number_types.VOffsetTFlags, vtable) // 2 - 2
         fields = {
-            slot: self._start - table.Indirect(table.Pos + position)
-            for slot in range(slots)
-            if slot not in numbers and (position := table.Offset(4 + 2 * slot))
+            slot: self._start - table.Indirect(position)
+            for slot, position in present_fields(table).items()
+            if slot not in numbers
         } | dict(changed)
         self.StartObject(max(*fields, *numbers) + 1)
         for slot, number in numbers.items():
@@ -53,22 +51,18 @@ class _Editor(TableBuilder):
         return self.EndObject()
 
     def metadata_except(self, name: str) -> list[int]:
-        entries = _all(self.model, "Metadata")
+        entries = items_of(self.model, "Metadata")
         return [self.old(entry) for entry in entries if entry.Name() != name.encode()]
 
     def model_with(self, changed: Mapping[int, int]) -> bytes:
         return self.as_file(self.copy(self.model, changed, {_VERSION: self.model.Version()}))
 
 
-def _all(record: Any, field: str) -> list[Any]:
-    return [getattr(record, field)(n) for n in range(getattr(record, f"{field}Length")())]
-
-
 def with_metadata(content: bytes, name: str, data: bytes) -> bytes:
     """An entry of the same name is replaced."""
     out = _Editor(content)
     buffers = [
-        *map(out.old, _all(out.model, "Buffers")),
+        *map(out.old, items_of(out.model, "Buffers")),
         out.table("Buffer", Data=out.aligned_bytes(data)),
     ]
     entries = out.metadata_except(name)
@@ -80,8 +74,12 @@ def _outer_conversions(model: Any) -> dict[int, tuple[int, int]]:
     """By the op's number: a float input that it alone reads and quantizes, or an output that it
     dequantizes, and the tensor of the integers."""
     main = model.Subgraphs(0)
-    ops, inputs, outputs = _all(main, "Operators"), _all(main, "Inputs"), _all(main, "Outputs")
-    reads = [index for op in ops for index in _all(op, "Inputs")] + outputs
+    ops, inputs, outputs = (
+        items_of(main, "Operators"),
+        items_of(main, "Inputs"),
+        items_of(main, "Outputs"),
+    )
+    reads = [index for op in ops for index in items_of(op, "Inputs")] + outputs
     taken, found = {*inputs, *outputs}, {}
     for number, op in enumerate(ops):
         name = op_name(model.OperatorCodes(op.OpcodeIndex()))
@@ -105,9 +103,9 @@ def without_outer_conversions(content: bytes) -> bytes:
     out = _Editor(content)
     if not (conversions := _outer_conversions(out.model)):
         return content
-    main, *others = _all(out.model, "Subgraphs")
-    tensors, moved = _all(main, "Tensors"), dict(conversions.values())
-    kept = [out.old(op) for n, op in enumerate(_all(main, "Operators")) if n not in conversions]
+    main, *others = items_of(out.model, "Subgraphs")
+    tensors, moved = items_of(main, "Tensors"), dict(conversions.values())
+    kept = [out.old(op) for n, op in enumerate(items_of(main, "Operators")) if n not in conversions]
     records = list(map(out.old, tensors))
     for port, stored in moved.items():
         record = tensors[stored]
@@ -123,10 +121,8 @@ def without_outer_conversions(content: bytes) -> bytes:
         records[port] = out.table("Tensor", Shape=out.numbers([1]))
 
     def renumbered(entry: Any, field: str) -> int:
-        pairs = [(out.CreateString(each.Name()), each.TensorIndex()) for each in _all(entry, field)]
-        return out.tables(
-            [out.table("TensorMap", Name=name, TensorIndex=moved.get(n, n)) for name, n in pairs]
-        )
+        ports = ((each.Name(), each.TensorIndex()) for each in items_of(entry, field))
+        return out.tensor_maps((name, moved.get(index, index)) for name, index in ports)
 
     signatures = [
         out.old(entry)
@@ -137,13 +133,13 @@ def without_outer_conversions(content: bytes) -> bytes:
             Outputs=renumbered(entry, "Outputs"),
             SignatureKey=out.CreateString(entry.SignatureKey() or b""),
         )
-        for entry in _all(out.model, "SignatureDefs")
+        for entry in items_of(out.model, "SignatureDefs")
     ]
     subgraph = out.table(
         "SubGraph",
         Tensors=out.tables(records),
-        Inputs=out.numbers([moved.get(n, n) for n in _all(main, "Inputs")]),
-        Outputs=out.numbers([moved.get(n, n) for n in _all(main, "Outputs")]),
+        Inputs=out.numbers([moved.get(n, n) for n in items_of(main, "Inputs")]),
+        Outputs=out.numbers([moved.get(n, n) for n in items_of(main, "Outputs")]),
         Operators=out.tables(kept),
         Name=out.CreateString(main.Name() or b""),
     )

@@ -40,16 +40,22 @@ from runner.frontend.quantizer.storage import (
 )
 from runner.frontend.rewrites.axes import moves_nothing, permuted
 from runner.frontend.rewrites.conv_traits import is_padded, is_pointwise
-from runner.frontend.writers.patterns import SWAP, slices_by_axis, strided_slice, swaps
-from runner.frontend.writers.tflite import pointwise
-from runner.frontend.writers.tflite.operators import BuiltinOp, OpList, integers
-from runner.frontend.writers.tflite.pointwise import MAX_RANK, clamped
-from runner.frontend.writers.tflite.restating import (
-    RESIZE_RULES,
+from runner.frontend.writers.patterns import (
+    SWAP,
+    indices_from_the_start,
+    integers,
     is_same_padded,
+    nodes_with_state,
     padding_of,
     resize_rule,
+    slices_by_axis,
+    strided_slice,
+    swaps,
 )
+from runner.frontend.writers.tflite import pointwise
+from runner.frontend.writers.tflite.operators import BuiltinOp, OpList
+from runner.frontend.writers.tflite.pointwise import MAX_RANK, clamped
+from runner.frontend.writers.tflite.restating import RESIZE_RULES
 
 REDUCTIONS = {
     "sum": "SUM",
@@ -92,8 +98,7 @@ def support(node: Node[Any]) -> Collection[np.dtype]:
 
 
 def lower(graph: Graph) -> Lowered:
-    state = {state.current for state in graph.states}
-    if stateful := [node for node in graph.nodes if not state.isdisjoint(node.inputs)]:
+    if stateful := nodes_with_state(graph):
         raise UnsupportedError(f"state between calls cannot be written, as in {listing(stateful)}")
     out, unknown = OpList(), []
     for node in graph.nodes:
@@ -155,7 +160,7 @@ def _lowered(out: OpList, node: Node[Any], graph: Graph) -> Tensor | None:
         case Gather(axis):
             indices = node.inputs[1]
             if indices.is_constant:
-                indices = integers(indices.values.astype(np.int64) % x.shape[axis])
+                indices = indices_from_the_start(indices, x.shape[axis])
             return out.add("GATHER", [out.shaped(x), out.shaped(indices)], y, Axis=axis)
         case Transpose(order):
             return _transposed(out, x, order)
@@ -246,7 +251,7 @@ def _repeats(node: Node[Gather]) -> bool:
 
 
 def _resizing(node: Node[Any] | None) -> tuple[str, dict[str, bool]] | None:
-    if node and isinstance(node.op, Interpolate) and (rule := resize_rule(node)):
+    if node and isinstance(node.op, Interpolate) and (rule := resize_rule(node, RESIZE_RULES)):
         return "RESIZE_BILINEAR", RESIZE_RULES[rule]
     is_nearest = node and isinstance(node.op, Gather) and _repeats(node)
     return ("RESIZE_NEAREST_NEIGHBOR", {}) if is_nearest else None

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
-from runner.frontend.graph.tensor import Shape, Tensor, constant
+from runner.frontend.graph.tensor import Shape, Tensor
+from runner.frontend.writers.patterns import integers
 
 
 @dataclass
@@ -69,7 +68,3 @@ class OpList:
                 needed.update(op.inputs)
                 kept.append(op)
         return kept[::-1]
-
-
-def integers(values: Any) -> Tensor:
-    return constant(values, np.int32)

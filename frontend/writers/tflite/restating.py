@@ -16,13 +16,13 @@ from runner.frontend.compose.normalization import along
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import ArgReduce, Gather, Interpolate
 from runner.frontend.graph.ops.elementwise import Elementwise
-from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
+from runner.frontend.graph.ops.windows import Pool, Sweep
 from runner.frontend.graph.tensor import Tensor, constant
 from runner.frontend.graph.terms import Term, apply, clip, flatten, select, term, unflatten
 from runner.frontend.rewrites.conv_traits import is_padded
 from runner.frontend.rewrites.expressions import computed, operand_orders, scalar
 from runner.frontend.rewrites.rule import Site, rewrite
-from runner.frontend.writers.patterns import behind_clamp, is_linear_resize
+from runner.frontend.writers.patterns import behind_clamp, is_same_padded, padding_of, resize_rule
 
 RESIZE_RULES = {
     "asymmetric": {},
@@ -141,15 +141,6 @@ def split_expression(site: Site[Elementwise]) -> Tensor | None:
     return computed(site, result) if is_changed else None
 
 
-def is_same_padded(op: Conv | Pool, x: Tensor) -> bool:
-    pairs = zip((op.rows, op.columns), x.shape[1:3], strict=True)
-    return all(sweep == sweep.padded_same(extent) for sweep, extent in pairs)
-
-
-def padding_of(op: Conv | Pool) -> tuple[tuple[int, int], ...]:
-    return (0, 0), (op.rows.before, op.rows.after), (op.columns.before, op.columns.after), (0, 0)
-
-
 @rewrite(Pool)
 def pad_before_average(pool: Site[Pool]) -> Tensor | None:
     """The zeros then count, which a factor for each window undoes."""
@@ -162,14 +153,10 @@ def pad_before_average(pool: Site[Pool]) -> Tensor | None:
     return pool.build.elementwise(clip(term(y) / np.maximum(share, 1e-9), *op.clamp))
 
 
-def resize_rule(node: Node[Interpolate]) -> str | None:
-    return next((rule for rule in RESIZE_RULES if is_linear_resize(node, rule)), None)
-
-
 @rewrite(Interpolate)
 def interpolate_by_gathers(site: Site[Interpolate]) -> Tensor | None:
     (x, indices, weights), axis, build = site.inputs, site.op.axis, site.build
-    if not x.is_float or resize_rule(Node(site.op, site.inputs, (site.output,))):
+    if not x.is_float or resize_rule(Node(site.op, site.inputs, (site.output,)), RESIZE_RULES):
         return None
     parts = (
         term(shapes.gather(build, x, constant(at), axis))

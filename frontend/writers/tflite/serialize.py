@@ -1,6 +1,6 @@
 """Names a model's tensors, and packs it as a flatbuffer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import flatbuffers
@@ -37,6 +37,11 @@ class TableBuilder(flatbuffers.Builder):
             self.PrependUOffsetTRelative(offset)
         return self.EndVector()
 
+    def tensor_maps(self, ports: Iterable[tuple[str | bytes, int]]) -> int:
+        """A signature's inputs or outputs, from each one's name and its tensor's index."""
+        pairs = [(self.CreateString(name), index) for name, index in ports]
+        return self.tables([self.table("TensorMap", Name=name, TensorIndex=n) for name, n in pairs])
+
     def numbers(self, values: Any, dtype: type = np.int32) -> int:
         return self.CreateNumpyVector(np.array(values, dtype))
 
@@ -71,10 +76,6 @@ def serialize(model: Lowered) -> bytes:
         lists = {"Inputs": out.numbers(inputs), "Outputs": out.numbers(outputs)}
         return out.table("Operator", OpcodeIndex=codes.index(op.name), **lists, **_options(out, op))
 
-    def signature(ports: dict[str, int]) -> int:
-        pairs = [(out.CreateString(name), index) for name, index in ports.items()]
-        return out.tables([out.table("TensorMap", Name=name, TensorIndex=n) for name, n in pairs])
-
     inputs = {name: number(x) for name, x in model.inputs.items()}
     operators = [operator(op) for op in model.ops]
     outputs = {name: number(y) for name, y in model.outputs.items()}
@@ -90,8 +91,8 @@ def serialize(model: Lowered) -> bytes:
     )
     entry = out.table(
         "SignatureDef",
-        Inputs=signature(inputs),
-        Outputs=signature(outputs),
+        Inputs=out.tensor_maps(inputs.items()),
+        Outputs=out.tensor_maps(outputs.items()),
         SignatureKey=out.CreateString("serving_default"),
     )
     stored = [out.table("Buffer", Data=out.aligned_bytes(raw) if raw else 0) for raw in buffers]

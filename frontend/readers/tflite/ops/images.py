@@ -26,13 +26,10 @@ def _pool(layer: TfliteLayer, kind: Literal["max", "average"], x: Tensor, clamp:
 
 
 @reads("MAX_POOL_2D", FLOAT + QUANTIZED)
-def max_pool(layer: TfliteLayer, x: Tensor) -> Tensor:
-    return _pool(layer, "max", x, layer.clamp(layer.options(tflite.Pool2DOptions)))
-
-
 @reads("AVERAGE_POOL_2D", FLOAT + QUANTIZED)
-def average_pool(layer: TfliteLayer, x: Tensor) -> Tensor:
-    return _pool(layer, "average", x, layer.clamp(layer.options(tflite.Pool2DOptions)))
+def pool(layer: TfliteLayer, x: Tensor) -> Tensor:
+    clamp = layer.clamp(layer.options(tflite.Pool2DOptions))
+    return _pool(layer, "max" if layer.operator.name == "MAX_POOL_2D" else "average", x, clamp)
 
 
 @reads("L2_POOL_2D", FLOAT)
