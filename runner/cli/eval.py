@@ -50,7 +50,7 @@ def execute(args: argparse.Namespace) -> Report:
     data = vars(result) | {"arithmetic": model.arithmetic}
     if isinstance(result, Regression):
         return Report(data, lambda: _show_errors(result, model.arithmetic))
-    return Report(data, lambda: _show(result, result.class_names, model.arithmetic))
+    return Report(data, lambda: _show(result, model.arithmetic))
 
 
 def _show_errors(result: Regression, arithmetic: str) -> None:
@@ -67,8 +67,8 @@ def _show_errors(result: Regression, arithmetic: str) -> None:
     print(f"{result.samples:,} samples of {result.values:,} value(s), {arithmetic} arithmetic")
 
 
-def _show(result: Evaluation, names: Sequence[str], arithmetic: str) -> None:
-    confusion = result.confusion
+def _show(result: Evaluation, arithmetic: str) -> None:
+    confusion, names = result.confusion, result.class_names
     if confusion is not None and _fits(confusion):
         show(_confusion_table(confusion, names), "")
     elif result.mistakes:

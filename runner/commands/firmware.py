@@ -25,6 +25,7 @@ from runner.frontend.errors import (
 )
 from runner.frontend.graph.tensor import Array, Shape, is_float, value_range
 from runner.frontend.source import Port
+from runner.inputs.feeds import Call, one_by_one
 from runner.kernels.targets import MICROCONTROLLERS
 from runner.kernels.targets.devices import Device
 from runner.kernels.targets.target import Target
@@ -99,8 +100,8 @@ def emulate(
         raise OptionError(f"the clock cannot be {megahertz} MHz")
     feeds = model.read(feeds).arrays
     arrays, has_samples, _ = model.fit(feeds)
-    samples = _samples(arrays) if has_samples else [arrays]
-    firmware = firmware_of(model.compiler, _signature(model, samples[0]))
+    samples = one_by_one(arrays, "emulate") if has_samples else [tuple(arrays)]
+    firmware = firmware_of(model.compiler, model.signature(samples[0]))
     with closing(Emulator(firmware)) as emulator:
         measured = emulator.measure(samples[0])
         _require_one_signature(model, samples)
@@ -167,7 +168,7 @@ def export(
     if isinstance(processor, Device) and can_emulate(processor):
         with closing(Emulator(firmware)) as emulator:
             measured = emulator.measure(arrays)
-    expected = _reference(model, firmware).run_padded(_named(model, arrays))
+    expected = _reference(model, firmware).run_padded(tuple(arrays))
     if measured and not all(map(_agrees, measured.outputs, expected)):
         raise FirmwareError("the firmware's outputs differ from the host's, so nothing was written")
 
@@ -222,8 +223,8 @@ class EmulatedModel:
 
     def run_batch(self, feeds: Feeds) -> dict[str, Array]:
         model, compiler = self._model, self._model.compiler
-        samples = _samples(model.reader.read_samples(feeds))
-        signature = _signature(model, samples[0])
+        samples = one_by_one(model.reader.read_samples(feeds), "emulate")
+        signature = model.signature(samples[0])
         if (key := compiler.key(signature)) not in self._emulators:
             self._emulators[key] = Emulator(firmware_of(compiler, signature))
         _require_one_signature(model, samples)
@@ -267,10 +268,6 @@ def _for_export(model: Model, target: str | None, flash: str | int | None) -> Mo
     return _retargeted(model, target, flash, threads=1)
 
 
-def _named(model: Model, arrays: Sequence[Array]) -> dict[str, Array]:
-    return {port.name: x for port, x in zip(model.inputs, arrays, strict=True)}
-
-
 def _stacked_outputs(
     model: Model, firmware: Firmware, runs: Iterable[list[Array]]
 ) -> dict[str, Array]:
@@ -278,21 +275,10 @@ def _stacked_outputs(
     return {port.name: y for port, y in zip(model.outputs, results, strict=True)}
 
 
-def _signature(model: Model, arrays: Sequence[Array]) -> Signature:
-    return model.signature(_named(model, arrays))
-
-
-def _require_one_signature(model: Model, samples: list[list[Array]]) -> None:
+def _require_one_signature(model: Model, samples: Sequence[Call]) -> None:
     names = model.compiler.index.deciding_inputs
-    if names and len({model.compiler.key(_signature(model, each)) for each in samples}) > 1:
+    if names and len({model.compiler.key(model.signature(each)) for each in samples}) > 1:
         raise InputError(f"firmware has the values of {list(names)} built in: they cannot vary")
-
-
-def _samples(arrays: Sequence[Array]) -> list[list[Array]]:
-    samples = [[x[number, ...] for x in arrays] for number in range(len(arrays[0]))]
-    if not samples:
-        raise InputError("there are no samples to emulate")
-    return samples
 
 
 def _test_input(port: Port, shape: Shape) -> Array:

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from runner.frontend.errors import InputError, RunnerError
-from runner.frontend.graph.tensor import Array, value_range
+from runner.frontend.graph.tensor import Array
 from runner.frontend.source import Port
-from runner.inputs.feeds import real_values
 
 # Of any file but NumPy's, since it is read whole.
 MAX_FILE_BYTES = 2**28
@@ -58,12 +57,6 @@ class InputFile(NamedTuple):
             raise InputError(
                 f"{self.path} has {self.size:,} bytes, over the limit of {MAX_FILE_BYTES:,}"
             )
-
-
-def real_range(port: Port) -> tuple[float, float]:
-    """What an integer input's lowest and highest values stand for."""
-    low, high = real_values(value_range(port.dtype), port.quantization).tolist()
-    return low, high
 
 
 def _has_batch_axis(port: Port) -> bool:

@@ -18,6 +18,8 @@ _SHARE_FAR_OUTSIDE, _COUNT_FAR_OUTSIDE = 0.03, 3
 # Adding 0.5 itself would carry the float32 just below a half up to 1.
 _UNDER_HALF = np.nextafter(np.float32(0.5), np.float32(0))
 
+Call = tuple[Array, ...]  # one sample of each input
+
 
 def in_port_order(ports: Sequence[Port], feeds: Any) -> Sequence[Any]:
     """The feeds may be given by name, or in the order of the ports."""
@@ -87,7 +89,7 @@ def _to_float(port: Port, x: Array, given: str) -> Array:
 
 def _require_near_range(port: Port, samples: Array) -> None:
     """Clipping a few values is normal. Clipping many by far means that the scale is another one."""
-    low, high = real_values(np.array(value_range(port.dtype)), port.quantization).tolist()
+    low, high = real_range(port)
     margin, size = (high - low) / 2, samples.shape[1]
     far = np.count_nonzero((samples < low - margin) | (samples > high + margin), axis=1)
     if far.max() > max(_SHARE_FAR_OUTSIDE * size, min(_COUNT_FAR_OUTSIDE, size // 2)):
@@ -122,6 +124,12 @@ def real_values(x: ArrayLike, quantization: Quantization | None) -> Array:
     return (values - zero_points) * scales
 
 
+def real_range(port: Port) -> tuple[float, float]:
+    """What an integer input's lowest and highest values stand for."""
+    low, high = real_values(value_range(port.dtype), port.quantization).tolist()
+    return low, high
+
+
 def matches(declared: Sequence[int | None], shape: Shape) -> bool:
     return len(declared) == len(shape) and all(
         d in (None, n) for d, n in zip(declared, shape, strict=True)
@@ -153,6 +161,17 @@ class Fitted(NamedTuple):
     arrays: list[Array]
     has_samples: bool = False  # each has a leading axis of samples
     samples_are_batch: bool = False  # that axis was given in place of the batch axis
+
+
+def as_samples(fitted: Fitted) -> list[Array]:
+    """With a leading axis of samples, even for one call."""
+    return [x if fitted.has_samples else x[None] for x in fitted.arrays]
+
+
+def one_by_one(samples: Sequence[Array], purpose: str) -> list[Call]:
+    if not len(samples[0]):
+        raise InputError(f"there are no samples to {purpose}")
+    return [tuple(x[number, ...] for x in samples) for number in range(len(samples[0]))]
 
 
 def fit_samples(ports: Sequence[Port], arrays: Sequence[Array]) -> Fitted:

@@ -14,7 +14,7 @@ from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
 from runner.frontend.source import Port
 from runner.inputs.decoding import Decoded
-from runner.inputs.feeds import fit
+from runner.inputs.feeds import as_samples, fit
 from runner.inputs.files import IMAGE_KINDS
 from runner.inputs.folders import FileList
 from runner.inputs.notes import note, steps_text
@@ -141,11 +141,8 @@ class FileSamples:
         given = [x.path(number) if isinstance(x, FileList) else x for x in self._given]
         try:
             decoded = self._decode(given)
-            arrays, has_samples, _ = fit(self._ports, [each.array for each in decoded])
-            decoded = [
-                each._replace(array=x if has_samples else x[None])
-                for each, x in zip(decoded, arrays, strict=True)
-            ]
+            arrays = as_samples(fit(self._ports, [each.array for each in decoded]))
+            decoded = [each._replace(array=x) for each, x in zip(decoded, arrays, strict=True)]
             self._first = self._first or decoded
             self._require_like_first(decoded)
         except InputError as error:

@@ -9,8 +9,7 @@ import numpy as np
 from runner.frontend.errors import InputError, OptionError
 from runner.frontend.graph.tensor import Array
 from runner.frontend.source import Port
-from runner.inputs.decoding import real_range
-from runner.inputs.feeds import converted
+from runner.inputs.feeds import converted, real_range
 
 _CHOICES = "-1:1, 0:1, 0:255 or imagenet"
 _NUMBER = r"[-+]?(?:\d{1,9}\.?\d*|\.\d+)"

@@ -12,7 +12,7 @@ from runner.frontend.graph.tensor import Array
 from runner.frontend.source import Port
 from runner.inputs.array_files import StoredArray
 from runner.inputs.decoding import Decoded, InputFile, blaming
-from runner.inputs.feeds import as_array, fit, fit_samples, in_port_order
+from runner.inputs.feeds import as_array, as_samples, fit, fit_samples, in_port_order
 from runner.inputs.file_samples import FileSamples
 from runner.inputs.files import IMAGE_KINDS, Opened, decode, open_files, require_in_order
 from runner.inputs.folders import FileList, list_folder
@@ -65,8 +65,7 @@ class InputReader:
             return [x for x in opened if not isinstance(x, InputFile)]
         decoded = self._decoded(opened)
         _noted(opened, decoded)
-        arrays, has_samples, _ = fit(self._ports, [each.array for each in decoded])
-        return [x if has_samples else x[None] for x in arrays]
+        return list(as_samples(fit(self._ports, [each.array for each in decoded])))
 
     def _named(self, arrays: Sequence[Array]) -> dict[str, Array]:
         return dict(zip(self._names, arrays, strict=True))

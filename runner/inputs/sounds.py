@@ -9,7 +9,8 @@ from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array, is_float
 from runner.frontend.source import Port
-from runner.inputs.decoding import Decoded, InputFile, along_time, blaming, real_range
+from runner.inputs.decoding import Decoded, InputFile, along_time, blaming
+from runner.inputs.feeds import real_range
 
 _FULL_SCALE = 2**15  # of 16-bit samples
 # A program that records into a pipe cannot know the length, and writes one above this.

@@ -27,14 +27,18 @@ def first_sample(samples: FileSamples | Sequence[Column]) -> Batch:
     return tuple(next(_batches(column, 1)) for column in samples)
 
 
-def checked_count(samples: FileSamples | Sequence[Column], truth: Column, keyword: str) -> int:
-    """Of the samples, or of the files, whose samples share an answer."""
+def counts_of(samples: FileSamples | Sequence[Column]) -> list[int]:
+    """Of each input's samples, or of the files, whose samples share an answer."""
     if isinstance(samples, FileSamples):
-        counts, unit = [len(samples.files.names)], "files"
-    else:
-        counts, unit = list(map(_length, samples)), "samples on axis 0"
+        return [len(samples.files.names)]
+    return list(map(_length, samples))
+
+
+def checked_count(samples: FileSamples | Sequence[Column], truth: Column, keyword: str) -> int:
+    counts = counts_of(samples)
     if set(counts) != {_length(truth)}:
         given = " and ".join(f"{count:,}" for count in counts)
+        unit = "files" if isinstance(samples, FileSamples) else "samples on axis 0"
         raise InputError(f"there are {given} {unit}, but {_length(truth):,} {keyword}")
     return counts[0]
 

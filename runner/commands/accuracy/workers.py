@@ -34,15 +34,14 @@ class Scorer:
         self._own = threading.local()
 
     def __call__(self, batch: Batch) -> Array:
-        feeds = {port.name: x for port, x in zip(self._model.inputs, batch, strict=True)}
-        has_state = self._model.has_state({name: x[0] for name, x in feeds.items()})
+        has_state = self._model.has_state(tuple(x[0] for x in batch))
         engine = self._own_engine() if has_state or self._job.emulate else self._model
         if not has_state:
-            return engine.run_batch(feeds)[self._job.output]
+            return engine.run_batch(batch)[self._job.output]
         scores = []
         for number in range(len(batch[0])):
             engine.reset()
-            sample = {name: x[number : number + 1] for name, x in feeds.items()}
+            sample = tuple(x[number : number + 1] for x in batch)
             scores.append(engine.run_batch(sample)[self._job.output])
         return np.concatenate(scores)
 

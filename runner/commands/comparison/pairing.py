@@ -16,12 +16,11 @@ from runner.frontend.graph.tensor import Array, Tensor, is_float
 from runner.frontend.quantizer.equalization import EQUALIZED
 from runner.frontend.source import Port
 from runner.inputs.array_files import starts_as_archive, stored_arrays
-from runner.inputs.feeds import as_array, real_values
+from runner.inputs.feeds import Call, as_array, one_by_one, real_values
 from runner.inputs.reader import InputReader
 from runner.model import Feeds, Model
 
 Trace = dict[str, Traced]
-Call = tuple[Array, ...]  # one sample of each input
 
 
 def is_dump(path: Path) -> bool:
@@ -96,11 +95,7 @@ def _counterparts(ours: Sequence[Port], theirs: Sequence[Port]) -> dict[str, Por
 
 def calls_of(model: Model, arrays: Sequence[Array]) -> list[Call]:
     fitted, has_samples, _ = model.fit(tuple(arrays))
-    if not has_samples:
-        return [tuple(fitted)]
-    if not len(fitted[0]):
-        raise InputError("there are no samples to compare on")
-    return [tuple(x[number, ...] for x in fitted) for number in range(len(fitted[0]))]
+    return one_by_one(fitted, "compare on") if has_samples else [tuple(fitted)]
 
 
 def graph_of(model: Model, calls: Sequence[Call]) -> Graph:

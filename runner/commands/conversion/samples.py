@@ -10,7 +10,7 @@ from runner.commands.accuracy import data_set
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
 from runner.inputs.feeds import fit_samples
-from runner.inputs.file_samples import BATCH_BYTES, FileSamples
+from runner.inputs.file_samples import BATCH_BYTES
 from runner.inputs.reader import InputReader
 from runner.model import Feeds, Model
 
@@ -32,11 +32,7 @@ class Samples:
 
     def batches(self, activity: str) -> Iterator[list[Array]]:
         opened = self._reader.open_samples(self._given)
-        counts = (
-            [len(opened.files.names)]
-            if isinstance(opened, FileSamples)
-            else [x.shape[0] for x in opened]
-        )
+        counts = data_set.counts_of(opened)
         if len(set(counts)) > 1:
             raise InputError(f"the inputs must have one number of samples, not {counts}")
         for part in data_set.parts(opened, np.zeros(counts[0], bool), self._batch_size):
