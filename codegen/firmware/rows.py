@@ -56,8 +56,11 @@ def compact_rows(program: Program) -> Rows:
         widths = [_cells_to_hold(span) for span in np.ptp(values, 0).tolist()]
         columns = tuple(map(OperandCells, regions, values.min(0).tolist(), widths))
         for number, row in zip(numbers, values.tolist(), strict=True):
-            rows[number] = [len(formats), *_cells(columns, row), *[0, 0] * branches]
-        columns += (_WIDE_COLUMN,) * branches
+            rows[number] = [len(formats), *_cells(columns, row)]
+            if branches:
+                rows[number] += [0, 0]  # set below, once every row has its place
+        if branches:
+            columns += (_WIDE_COLUMN,)
         formats.append(RowFormat(routine, columns, branches, calls[numbers[0]].layer))
 
     *starts, end = accumulate((len(row) * _CELL.itemsize for row in rows), initial=0)

@@ -51,7 +51,9 @@ def equalized(graph: Graph, extremes: Extremes) -> tuple[Graph, Extremes]:
         filters = constant(weights.values * factors), constant(bias.values * written)
         return replace(node, inputs=(x, *filters))
 
-    names = {name + EQUALIZED * (x in gains): x for name, x in graph.source_tensors.items()}
+    names = {
+        name + EQUALIZED if x in gains else name: x for name, x in graph.source_tensors.items()
+    }
     result = replace(graph, nodes=tuple(map(scaled, graph.nodes)), source_tensors=names)
     return result, {x: ends * gains.get(x, 1) for x, ends in extremes.items()}
 
@@ -101,14 +103,15 @@ def _passed_through(node: Node[Any]) -> list[Tensor]:
         inputs = _linear_in(unflatten(op, node.inputs), y) or []
     elif isinstance(op, Reduce | Gather | Interpolate):
         is_product = isinstance(op, Reduce) and op.kind == "product"
-        inputs = [x] * (op.axis < x.rank - 1 and not is_product)
+        inputs = [x] if op.axis < x.rank - 1 and not is_product else []
     else:
-        inputs = [x] * (
+        passes = (
             isinstance(op, Reshape)
             or (isinstance(op, Pool) and _allows_gain(op.clamp))
             or (isinstance(op, Pad) and not op.fill)
             or (isinstance(op, Slice) and op.ranges[-1].step > 0)
         )
+        inputs = [x] if passes else []
     are_alike = all(t.rank and t.shape[-1:] == y.shape[-1:] and not t.is_constant for t in inputs)
     return inputs if are_alike and y.is_float else []
 

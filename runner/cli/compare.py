@@ -74,14 +74,13 @@ def _show_tensors(result: Comparison) -> None:
             f"{layer.snr_db:.1f}" if layer.max_error else "equal",
             Text("loses most", "red" if layer.diverges else "yellow")
             if loss and loss.after == layer.name
-            else Text("diverges" * layer.diverges, "red"),
+            else Text("diverges" if layer.diverges else "", "red"),
         )
         for layer in result.layers
     ]
     show(table([Column("tensor", elastic=True), Column("shape"), *figures, Column("")], rows), "")
-    unpaired = f", and left out {len(result.unpaired):,} with no counterpart" * bool(
-        result.unpaired
-    )
+    left_out = len(result.unpaired)
+    unpaired = f", and left out {left_out:,} with no counterpart" if left_out else ""
     print(f"Compared {len(result.layers):,} tensors on {result.samples:,} sample(s){unpaired}.")
     if loss:
         step = f"from {loss.before} to {loss.after}"

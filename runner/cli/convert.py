@@ -88,7 +88,7 @@ def _show(result: Converted) -> None:
 def _show_quality(quality: Quality) -> None:
     for dtype in sorted(set(quality.wider_layers.values())):
         names = [name for name, own in quality.wider_layers.items() if own == dtype]
-        more = f" and {len(names) - _LAYERS_SHOWN:,} more" * (len(names) > _LAYERS_SHOWN)
+        more = f" and {len(names) - _LAYERS_SHOWN:,} more" if len(names) > _LAYERS_SHOWN else ""
         print(printable(f"In {dtype}: {', '.join(names[:_LAYERS_SHOWN])}{more}"))
     print(f"\nAgainst the source, on the {quality.samples:,} calibration sample(s):\n")
     figures = Column("SNR dB", numeric=True), Column("top-1 agrees", numeric=True)

@@ -112,8 +112,8 @@ def _class_axes(
 ) -> dict[int, int]:
     """The last axis of each length, but for one of samples."""
     has_open_batch = port.shape is not None and len(port.shape) > 1 and port.shape[0] is None
-    axes = list(enumerate(shape))[per_sample or has_open_batch :]
-    return {extent: axis for axis, extent in axes if extent}
+    first = 1 if per_sample or has_open_batch else 0
+    return {extent: axis for axis, extent in enumerate(shape) if extent and axis >= first}
 
 
 def _real_value(port: Port, y: Array, index: Shape) -> float | None:

@@ -121,7 +121,7 @@ def _drawing(plan: MemoryPlan, budget: int | None) -> Iterator[str]:
         yield bytes_box("shared", overlap) + "/>"
     if budget is not None:
         x = _LABELS + round(min(budget, span) * scale)
-        label = f"budget {budget:,}{' (off the scale) →' * (budget > span)}"
+        label = f"budget {budget:,}{' (off the scale) →' if budget > span else ''}"
         yield box("budget", _BUDGET, x, 2, 0, max(len(plan.layers), 1)) + "/>"
         yield f'<text x="{x + 2}" y="{_TOP - 26}" text-anchor="end">{label}</text>'
 
@@ -141,7 +141,7 @@ def _overlaps(tensors: Sequence[PlannedTensor]) -> Iterator[PlannedTensor]:
 
 
 def _table(titles: Sequence[str], rows: Sequence[Sequence[str | int]]) -> str:
-    classes = [' class="number"' * isinstance(cell, int) for cell in (rows or [titles])[0]]
+    classes = [' class="number"' if isinstance(cell, int) else "" for cell in (rows or [titles])[0]]
 
     def line(tag: str, cells: Iterable[str | int]) -> str:
         texts = (f"{c:,}" if isinstance(c, int) else escape(printable(c)) for c in cells)

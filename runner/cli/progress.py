@@ -27,7 +27,8 @@ class _Display(threading.Thread):
 
     def run(self) -> None:
         if not self.finished.wait(QUIET_SECONDS):
-            self._animate() if sys.stderr.isatty() else self._log()
+            show = self._animate if sys.stderr.isatty() else self._log
+            show()
 
     def _line(self) -> str:
         description, done, total = self.state

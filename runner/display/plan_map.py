@@ -101,7 +101,8 @@ def summary(plan: MemoryPlan, banks: Sequence[int] = ()) -> list[str]:
         name = shortened(printable(plan.layers[plan.peak_layer].name), _LONGEST_NAME)
         parts = [f"{part.replace('_', ' ')} {size:,}" for part, size in plan.bytes_at_peak.items()]
         shared = sum(plan.bytes_at_peak.values()) - plan.lower_bound_bytes
-        parts += [f"less {shared:,} shared"] * (shared > 0)
+        if shared > 0:
+            parts.append(f"less {shared:,} shared")
         lines += [f"Peak at layer {plan.peak_layer}, {name}:", f"  {', '.join(parts)}"]
     if plan.extra_instructions:
         lines.append(f"An estimated {plan.extra_instructions:.1%} more cycles than for speed")

@@ -30,16 +30,15 @@ def read_csv(file: InputFile, port: Port) -> Decoded:
     if not rows.size or (laid_out := _laid_out(port, rows)) is None:
         raise InputError(
             f"{path} has {len(rows):,} row(s) of {rows.shape[1]:,} value(s)"
-            f"{f' beside {names}' * bool(names)}, but input {port.name!r} takes "
+            f"{f' beside {names}' if names else ''}, but input {port.name!r} takes "
             f"{shape_text(port.shape)}: give a sample or a time step to a row, and head any other "
             "column 'time', 'index' or 'label'"
         )
     if not is_float(port.dtype) and np.abs(rows).max() >= _LARGEST_EXACT_INTEGER:
         raise InputError(f"{path} has numbers too large to be read exactly: save them as .npy")
     x, meaning = laid_out
-    return Decoded(
-        x, (*steps, meaning, *["as real values"] * bool(port.quantization)), headings=headings
-    )
+    steps += [meaning, "as real values"] if port.quantization else [meaning]
+    return Decoded(x, tuple(steps), headings=headings)
 
 
 def _laid_out(port: Port, rows: Array) -> tuple[Array, str] | None:

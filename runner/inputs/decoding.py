@@ -65,7 +65,8 @@ def _has_batch_axis(port: Port) -> bool:
 
 def call_extents(port: Port) -> tuple[int | None, ...]:
     """The extents of one call's input, without its batch axis."""
-    return (port.shape or ())[_has_batch_axis(port) :]
+    shape = port.shape or ()
+    return shape[1:] if _has_batch_axis(port) else shape
 
 
 def with_batch_axis(port: Port, x: Array) -> Array:

@@ -143,9 +143,11 @@ def _sample_shape(port: Port, shape: Shape) -> Shape | None:
     return (1, *shape) if matches(port.shape, (1, *shape)) else None
 
 
-def _mismatch(port: Port, shape: Shape, leading: int = 0) -> InputError:
+def _mismatch(port: Port, shape: Shape, has_samples: bool = False) -> InputError:
     problem = f"input {port.name!r} takes {shape_text(port.shape)}"
-    problem += f"{' after an axis of samples' * leading}, but was given {shape_text(shape)}"
+    if has_samples:
+        problem += " after an axis of samples"
+    problem += f", but was given {shape_text(shape)}"
     if port.shape and len(port.shape) == 4 and len(shape) >= 3:
         first, middle, last = shape[-3:]
         if matches(port.shape[1:], (middle, last, first)):
@@ -179,7 +181,7 @@ def fit_samples(ports: Sequence[Port], arrays: Sequence[Array]) -> Fitted:
     for port, x in zip(ports, arrays, strict=True):
         shape = _sample_shape(port, x.shape[1:]) if x.ndim else None
         if shape is None:
-            raise _mismatch(port, x.shape, leading=1)
+            raise _mismatch(port, x.shape, has_samples=True)
         fitted.append(converted(port, x, len(x)).reshape(len(x), *shape))
     if len({len(x) for x in fitted}) != 1:
         raise InputError(

@@ -109,7 +109,8 @@ class FileSamples:
         """Notes what was done to the files, once they have been read."""
         folder, names, left_out, is_one_folder = self.files
         parts = [f"{len(names):,} file(s)", steps_text(self._steps, len(names))]
-        parts += [f"{left_out:,} other file(s) left out"] * bool(left_out)
+        if left_out:
+            parts.append(f"{left_out:,} other file(s) left out")
         return note(f"{folder if is_one_folder else 'Inputs'}: {', '.join(filter(None, parts))}")
 
     def _require_pairs(self) -> None:

@@ -15,6 +15,7 @@ from PIL.PngImagePlugin import PngImageFile
 from runner.display.text import shape_text
 from runner.frontend.errors import InputError
 from runner.frontend.graph.tensor import Array
+from runner.frontend.integers import ceil_div
 from runner.frontend.source import Port
 from runner.inputs.decoding import Decoded, InputFile, blaming, call_extents, with_batch_axis
 from runner.inputs.pixels import Pixels, pixel_values
@@ -110,7 +111,7 @@ def _resized(path: Path, image: Image.Image, layout: _ImageLayout, steps: list[s
     """An extent that the model leaves open keeps the image's proportions."""
     aspect = image.width / image.height
     height = layout.height or (math.ceil(layout.width / aspect) if layout.width else image.height)
-    width = layout.width or -(-image.width * height // image.height)
+    width = layout.width or ceil_div(image.width * height, image.height)
     if (width, height) == image.size:
         return image
     _require_within_limit(path, width, height)

@@ -127,10 +127,8 @@ def _layouts(op: WrittenOp) -> Iterator[str]:
 
 
 def _windows(op: WrittenOp) -> Iterator[str]:
-    paddings, dilations = (
-        op.arguments.get("padding_values", ()),
-        op.arguments.get("dilations", (1, 1)),
-    )
+    paddings = op.arguments.get("padding_values", ())
+    dilations = op.arguments.get("dilations", (1, 1))
     if op.type == "Conv2D" and any(paddings) and op.inputs[1].shape[2:] == (1, 1):
         yield "its NEON kernel aborts on a padded 1x1 convolution"
     if op.type != "Pooling":

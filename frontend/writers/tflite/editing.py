@@ -74,11 +74,9 @@ def _outer_conversions(model: Any) -> dict[int, tuple[int, int]]:
     """By the op's number: a float input that it alone reads and quantizes, or an output that it
     dequantizes, and the tensor of the integers."""
     main = model.Subgraphs(0)
-    ops, inputs, outputs = (
-        items_of(main, "Operators"),
-        items_of(main, "Inputs"),
-        items_of(main, "Outputs"),
-    )
+    ops = items_of(main, "Operators")
+    inputs = items_of(main, "Inputs")
+    outputs = items_of(main, "Outputs")
     reads = [index for op in ops for index in items_of(op, "Inputs")] + outputs
     taken, found = {*inputs, *outputs}, {}
     for number, op in enumerate(ops):

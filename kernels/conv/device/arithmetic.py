@@ -70,7 +70,9 @@ class MultiplyMethod(NamedTuple):
         """Those that fit the registers."""
         filters, device = layer.output.shape[3], device_of(layer)
         if self.kind == "dots":  # they sum only into the even registers
-            yield from (TileShape(2, 4), TileShape(1, 4), *[TileShape(1, 8)] * (filters >= 8))
+            yield from (TileShape(2, 4), TileShape(1, 4))
+            if filters >= 8:
+                yield TileShape(1, 8)
             return
         unit = 2 if self.kind == "pairs" else self.lanes
         # Thumb-1 cannot reach a second patch, and unpacking one takes a register more.

@@ -97,10 +97,8 @@ def _schedules_of_tile(
     if layer.by_rows and not gathering.stops_at_rows:  # each call then decides what is left over
         line, last_pixels = tile.pixels, int(tile.pixels > 1)
     tiles, left_over = divmod(line, tile.pixels)
-    blocks, each_block = (
-        ceil_div(filters, tile.block),
-        block_bytes(gathering, records, tile.block)[1],
-    )
+    blocks = ceil_div(filters, tile.block)
+    each_block = block_bytes(gathering, records, tile.block)[1]
     all_blocks = blocks * each_block
     whole = _TileCosts(layer, gathering, records, tile)
     last = _TileCosts(layer, gathering, records, tile._replace(pixels=last_pixels or 1))

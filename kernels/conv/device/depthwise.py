@@ -177,10 +177,8 @@ def _row_in_pairs(
     step, pairs, values = place.columns.dilation, (count + 1) // 2, registers(sums[0])
     taps, used = registers(sums[0]), _columns_under(place, step, count)
     _load_taps(channels, taps, weights + first // 2, pairs)
-    leading, paired = (
-        _columns_under(place, 2 * step, pairs),
-        _columns_under(place, 2 * step, count // 2),
-    )
+    leading = _columns_under(place, 2 * step, pairs)
+    paired = _columns_under(place, 2 * step, count // 2)
     # Two loads in a row take less than two apart.
     for turn in unrolled((_reach(place, count) + step + 1) // 2):
         for half in unrolled(2):

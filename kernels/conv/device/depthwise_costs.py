@@ -88,11 +88,9 @@ class DepthwiseCosts(NamedTuple):
         return count
 
     def _multiplying(self, tile: int) -> Work:
-        device, rows, size = (
-            device_of(self.layer),
-            self.geometry.rows.size,
-            self.geometry.columns.size,
-        )
+        device = device_of(self.layer)
+        rows = self.geometry.rows.size
+        size = self.geometry.columns.size
         loads = self._loads(tile, self.chunk)
         if not self.in_pairs:
             is_fused = self.layer.input.is_float or (self.lanes == 1 and device.has("dsp"))

@@ -51,10 +51,8 @@ def load_scaling(simd: Simd, scaling: Scaling, own: Pointer, block: int, low_bit
     table = reinterpret(own + block, "int32")
     place = table if scaling.is_per_channel else reinterpret(scaling.shared, "int32")
     if scaling.by_bytes:
-        multiplier, addend = (
-            splat(simd, 0, table),
-            load(simd, place + (block if scaling.is_per_channel else 1)),
-        )
+        multiplier = splat(simd, 0, table)
+        addend = load(simd, place + (block if scaling.is_per_channel else 1))
     elif scaling.is_per_channel:
         multiplier, addend = load_in_turn(simd, table), load_in_turn(simd, table + block)
     else:

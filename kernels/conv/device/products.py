@@ -317,10 +317,8 @@ def multiply_band(
             x, weights = sum_tile(how, sums, x, weights, product.groups, tile)
             weights += -depth * how.block
             for vector in unrolled((finishing.stored + simd.lanes - 1) // simd.lanes):
-                own, low_bits = (
-                    record_of(product, weights) + vector * simd.lanes,
-                    vector % 2 * how.low_bits,
-                )
+                own = record_of(product, weights) + vector * simd.lanes
+                low_bits = vector % 2 * how.low_bits
                 for index in unrolled(tile.pixels):
                     total = how.total_of(how, simd, sums, vector * tile.pixels + index, tile.pixels)
                     if product.weight_offset:

@@ -13,6 +13,7 @@ import numpy as np
 from runner.frontend.fixed_point import FixedPoint, fixed_point_form
 from runner.frontend.graph.ops.windows import Rescale, Rounding
 from runner.frontend.graph.tensor import Array
+from runner.frontend.integers import ceil_div
 
 # A fitted total stays within this, and so may also be scaled with 8 more bits at its bottom.
 FITTED_BITS = 23
@@ -119,10 +120,8 @@ def _thresholds(form: FixedPoint, bias: Array, reach: Array, results: Array) -> 
     while (is_open := low < high).any():
         middle = (low + high) >> 1
         is_enough = form.apply(bias + middle) >= results[:, None]
-        low, high = (
-            np.where(is_open & ~is_enough, middle + 1, low),
-            np.where(is_enough, middle, high),
-        )
+        low = np.where(is_open & ~is_enough, middle + 1, low)
+        high = np.where(is_enough, middle, high)
     return low
 
 
@@ -157,6 +156,6 @@ def _least_multiple(step: int, modulus: int, low: int, high: int) -> int | None:
     if not step:
         return None
     if -low % step <= high - low:
-        return -(-low // step)
+        return ceil_div(low, step)
     wraps = _least_multiple(modulus % step, step, -high % step, -low % step)
-    return None if wraps is None else -(-(low + wraps * modulus) // step)
+    return None if wraps is None else ceil_div(low + wraps * modulus, step)

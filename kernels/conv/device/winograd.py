@@ -102,11 +102,9 @@ def _sum_positions(product: BandProduct, squares: Squares, x: Pointer, weights: 
         x, weights = sum_tile(how, sums, x, weights, product.groups, tile)
         for slot in unrolled(count):
             store_in_turn(to + slot, sums[slot])
-        x, weights, to = (
-            opaque(x + (tile.pixels - 1) * tile.step),
-            opaque(weights),
-            opaque(to + count),
-        )
+        x = opaque(x + (tile.pixels - 1) * tile.step)
+        weights = opaque(weights)
+        to = opaque(to + count)
         if is_same_place(to, squares.sums + POSITIONS * count):
             break
 
@@ -124,11 +122,9 @@ def _finish_filter(
         place = sums + 4 * row * count
         up_to_0, up_to_1 = load_word(place), load_word(place + count)
         up_to_2, up_to_3 = load_word(place + 2 * count), load_word(place + 3 * count)
-        left[row], right[row], before = (
-            up_to_2 - before,
-            (up_to_1 << 1) - up_to_0 - up_to_3,
-            up_to_3,
-        )
+        left[row] = up_to_2 - before
+        right[row] = (up_to_1 << 1) - up_to_0 - up_to_3
+        before = up_to_3
     for row in unrolled(2):
         totals[0] = left[1] - left[2] - left[3] if row else left[0] + left[1] + left[2]
         totals[1] = right[1] - right[2] - right[3] if row else right[0] + right[1] + right[2]

@@ -148,10 +148,8 @@ def winograd_schedules(layer: Layer[Conv]) -> Iterator[WinogradSchedule]:
     mover = mover_for(layer, _PAIRS, channels)
     gathering = Gathering(device, _PAIRS, geometry, mover, True, True, True, 4 * channels)
 
-    blocks, block_bytes = (
-        ceil_div(layer.output.shape[3], _TILE.block),
-        _block_bytes(channels, records),
-    )
+    blocks = ceil_div(layer.output.shape[3], _TILE.block)
+    block_bytes = _block_bytes(channels, records)
     turns = channels // 2 // _unroll(channels)
     position = _AROUND_A_POSITION.plus(_GROUP, channels // 2).plus(TURN, turns * (turns > 1))
     finishing = _FINISHING_A_SQUARE.plus(records.work(layer, 2), 2)

@@ -70,7 +70,8 @@ def _parts_of_arrays(
 
     done = 0
     for *inputs, answers in zip(*(_batches(x, size) for x in (*columns, truth)), strict=True):
-        yield Part(tuple(inputs), answers, names(done), done := done + len(answers))
+        start, done = done, done + len(answers)
+        yield Part(tuple(inputs), answers, names(start), done)
 
 
 def _length(column: Column) -> int:

@@ -108,7 +108,7 @@ class Scoreboard:
         numbers, last = rows[:, 0].astype(np.float64), (classes or 2**31) - 1
         is_class = (numbers >= 0) & (numbers <= last) & (numbers == np.rint(numbers))
         label = numbers[np.argmin(is_class)]
-        hint = ": for regression, give targets in place of labels" * bool(label % 1)
+        hint = ": for regression, give targets in place of labels" if label % 1 else ""
         self._require(is_class, f"has the label {label:g}, but the classes are 0 to {last}{hint}")
         return numbers.astype(np.int64)
 

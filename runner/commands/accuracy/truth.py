@@ -112,7 +112,9 @@ def _class_numbers(
     if class_names:
         raise InputError(f"{named.source} has {unknown[0]!r}, which is not one of the class names")
     if classes not in (None, len(choices)):
-        listed = ", ".join([*choices[:_CLASSES_NAMED], *["..."] * (len(choices) > _CLASSES_NAMED)])
+        listed = ", ".join(choices[:_CLASSES_NAMED])
+        if len(choices) > _CLASSES_NAMED:
+            listed += ", ..."
         raise InputError(
             f"the model has {classes} classes, but {named.source} has {len(choices)} ({listed}): "
             "say which is which with --class-names, or name each by its class's number"

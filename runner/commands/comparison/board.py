@@ -111,12 +111,12 @@ def _differences(
     spans: dict[int, list[Array]] = defaultdict(list)  # by tensor: its positions in the run
     end = 0
     for probe, data in probed:
-        spans[probe.tensor].append(np.arange(end, end := end + len(data)))
+        start, end = end, end + len(data)
+        spans[probe.tensor].append(np.arange(start, end))
 
     layers, unpaired = [], []
-    divergent: dict[
-        int, str
-    ] = {}  # by where each first differs: in a loop, later layers come first
+    # By where each first differs: in a loop, later layers come first.
+    divergent: dict[int, str] = {}
     for number, parts in sorted(spans.items()):
         name, shape, stored, quantization = firmware.probed[number]
         dtype = named_dtype(stored)

@@ -62,7 +62,8 @@ def _laid_out(x: Array, shape: Shape, layout: str) -> Array:
 def _layouts(ours: Array, theirs: Array) -> list[str]:
     if ours.size != theirs.size or not ours.size:
         return []
-    return ["same"] + ["channels last"] * (ours.ndim > 2) + ["channels first"] * (theirs.ndim > 2)
+    possible = {"same": True, "channels last": ours.ndim > 2, "channels first": theirs.ndim > 2}
+    return [layout for layout, is_possible in possible.items() if is_possible]
 
 
 def alignments(pairs: Iterable[tuple[Trace, Trace]], equalized: set[str]) -> dict[Pair, Alignment]:

@@ -95,7 +95,7 @@ def quantized(
     most = len(noise) if dtype == INT8 else max(0, len(noise) - 1)
     if not snr(most) >= min_snr:
         limit = "every layer in int16" if dtype == INT8 else "all but one layer in float32"
-        advice = ". With precision int16x8, layers are widened to float32" * (dtype == INT8)
+        advice = ". With precision int16x8, layers are widened to float32" if dtype == INT8 else ""
         raise BudgetError(
             f"the outputs reach {snr(most):.1f} dB with {limit}, and not {min_snr:g}{advice}"
         )

@@ -117,9 +117,8 @@ def _integer_lstm(
     build = layer.build
 
     def to_gates(source: Tensor, gates: Sequence[Tensor]) -> Conv:
-        factors = np.repeat([scale_of(gate) for gate in gates], gates[0].shape[0]) * scale_of(
-            source
-        )
+        scales = np.repeat([scale_of(gate) for gate in gates], gates[0].shape[0])
+        factors = scales * scale_of(source)
         factors = factors.astype(np.float32 if layer.is_litert else np.float64) / GATE.scale
         rounding = Rounding.WIDE if source.dtype == np.int16 else Rounding.DOUBLE
         return Conv(rescale=Rescale(tuple(factors.tolist()), rounding))

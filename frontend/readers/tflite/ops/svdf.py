@@ -38,10 +38,8 @@ def svdf(
 
     op = Conv(Sweep(length), groups=units)
     if x.is_float:
-        op, time_weights = (
-            replace(op, clamp=fused_activation(options)),
-            as_float(layer, time_weights),
-        )
+        op = replace(op, clamp=fused_activation(options))
+        time_weights = as_float(layer, time_weights)
     else:  # The engines apply no activation to integers.
         op = replace(op, rescale=_rescale(history, time_weights, output, units))
     by_unit = build.reshape(time_weights, (units, rank, 1, length))

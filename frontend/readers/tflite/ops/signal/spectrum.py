@@ -87,10 +87,8 @@ def filter_bank(
     by the unweights over its own run, and falls by the weights over the next."""
     (channels,) = read_options(layer, num_channels=range(1, 2**15))
     require_vector(x)
-    rising, falling = (
-        read_table(layer, unweights, "unweights"),
-        read_table(layer, weights, "weights"),
-    )
+    rising = read_table(layer, unweights, "unweights")
+    falling = read_table(layer, weights, "weights")
     columns = [
         read_table(layer, t, "starts and widths") for t in (bin_starts, weight_starts, widths)
     ]
