@@ -4,13 +4,12 @@ The cache also has an index per model, which says what the file takes and gives 
 files it reads. With that, a warm start needs neither a reader nor Numba.
 """
 
-import gc
 import math
 import os
 import threading
 from collections import ChainMap
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,6 +30,7 @@ from runner.options import Options
 if TYPE_CHECKING:
     from runner.frontend.graph.graph import Graph
     from runner.planner.plan import Plan
+    from runner.resizing import Resizer
 
 
 SHARED_CONSTANT_BYTES = 4096
@@ -59,18 +59,6 @@ def _retyped(ports: Sequence[Port], tensors: Mapping[str, Tensor]) -> tuple[Port
     return tuple(replace(port, dtype=x.dtype, quantization=x.quantization) for port, x in pairs)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Planning makes many objects and few cycles, and would spend a seventh of its time looking."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Compiler:
     def __init__(self, path: Path, options: Options) -> None:
         self.path = path
@@ -81,7 +69,7 @@ class Compiler:
         self._source: Source | None = None
         # What kernels have made of the weights, which serves the plans of every input size.
         self._packed: ChainMap[Hashable, Any] = ChainMap()
-        self._has_built = False
+        self._resizer: Resizer | None = None
         self._locks: dict[int, threading.RLock] = {}
         if index := self._cached_index():
             self.index, self._held = index, HeldFiles(self._files(index))
@@ -247,10 +235,9 @@ class Compiler:
 
     def _cached(self, signature: Signature, kind: object, build: Callable[[], Program]) -> Program:
         if (program := read_program(self.disk_key(signature, kind))) is None:
-            if not self._has_built:  # its later programs mostly find their routines cached
+            if not self._resizer:  # later sizes mostly find their routines cached
                 from runner.codegen.workers import warm_up
 
-                self._has_built = True
                 warm_up()
             program = build()
             write_program(self.disk_key(signature, kind), program, kind == "resizable")
@@ -287,12 +274,15 @@ class Compiler:
     def _resizable_program(self, signature: Signature) -> Program:
         """A little slower than `program`, but its routines serve inputs of other sizes too."""
 
-        @_collector_paused()
         def build() -> Program:
-            from runner.pipeline import plan_graph
+            from runner.pipeline import plan_graph, plan_rewritten
+            from runner.resizing import Resizer
 
-            graph = self.graph(signature)
-            return self._build(plan_graph(graph, self.source, self.options, self._packed))
+            source, options = self.source, self.options
+            self._resizer = self._resizer or Resizer(source, options, signature.shapes)
+            if graph := self._resizer.graph(signature.shapes):
+                return self._build(plan_rewritten(graph, options, self._packed))
+            return self._build(plan_graph(self.graph(signature), source, options, self._packed))
 
         return self._cached(signature, "resizable", build)
 

@@ -109,31 +109,39 @@ def plan_graph(
     packed: MutableMapping[Hashable, Any] | None = None,
 ) -> Plan:
     """With `packed`, which the plans for other input sizes share, the plan is resizable."""
-    target = replace(find_target(options.target), resizable=packed is not None)
-    threads = options.threads or (1 if options.saves_memory else usable_cores())  # they take more
     banks, flash = options.budgets
-    if len(banks) > 1 and not target.is_device:
+    is_device = find_target(options.target).is_device
+    if len(banks) > 1 and not is_device:
         raise OptionError("banks of RAM need a microcontroller as the target")
-    if flash is not None and not target.is_device:
+    if flash is not None and not is_device:
         raise OptionError("a flash budget needs a microcontroller as the target")
     try:
-        return make_plan(
-            rewrite(with_row_reader(graph) if options.feed_rows else graph, source, options)[0],
-            target,
-            options.kernels,
-            options.optimize,
-            banks,
-            threads,
-            only_useful_threads=not options.threads,
-            packed=packed,
-            flash=None if flash is None else FlashBudget(flash, _flash_bytes),
-            stack_of=lambda plan: _firmware(plan).stack_bytes,
-        )
+        fed = with_row_reader(graph) if options.feed_rows else graph
+        return plan_rewritten(rewrite(fed, source, options).graph, options, packed)
     except OverBudget:
         if options.saves_memory:
             raise
     # The part's own RAM is too small for the graph as it is rewritten for speed.
     return plan_graph(graph, source, replace(options, ram=banks[0]), packed)
+
+
+def plan_rewritten(
+    graph: Graph, options: Options, packed: MutableMapping[Hashable, Any] | None
+) -> Plan:
+    threads = options.threads or (1 if options.saves_memory else usable_cores())  # they take more
+    banks, flash = options.budgets
+    return make_plan(
+        graph,
+        replace(find_target(options.target), resizable=packed is not None),
+        options.kernels,
+        options.optimize,
+        banks,
+        threads,
+        only_useful_threads=not options.threads,
+        packed=packed,
+        flash=None if flash is None else FlashBudget(flash, _flash_bytes),
+        stack_of=lambda plan: _firmware(plan).stack_bytes,
+    )
 
 
 def _flash_bytes(plan: Plan) -> int:

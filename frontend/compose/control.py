@@ -16,7 +16,7 @@ from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.axes import Gather
 from runner.frontend.graph.ops.control import TURN, Branch, Loop, like
-from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.graph.tensor import Tensor, constant, single_value
 from runner.frontend.graph.terms import clip, term
 
 ALWAYS = constant(True)
@@ -101,7 +101,7 @@ def _rolled(
         turn = body(parameters[0], parameters[1:])
         results = (_condition(build, turn.proceed), *turn.carried, *turn.rows)
     bodies, captured = close_bodies(parameters, (nodes, results))
-    bound = int(limit.values) if limit.is_constant else NO_LIMIT
+    bound = single_value(limit.values) if limit.is_constant else NO_LIMIT
     op = Loop(bodies, len(captured), bound, False, counts_down)
     inputs = (limit, proceed, *carried, *captured)
     if (turns := _count_turns(build, Node(op, inputs, op.infer(*inputs)))) is not None:

@@ -10,11 +10,13 @@ from runner.frontend.compose import shapes
 from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
+from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.graph.terms import Operand, Term, apply, select, term
 from runner.frontend.integers import ceil_div
 
 
+@recordable
 def positions(count: int, dtype: DTypeLike = np.int64) -> Array:
     """0 to count - 1."""
     require(0 <= count <= limits.MAX_TABLE_ENTRIES, f"cannot make a range of {count:,} values")
@@ -22,10 +24,15 @@ def positions(count: int, dtype: DTypeLike = np.int64) -> Array:
 
 
 def arange(first: float, stop: float, step: float, dtype: DTypeLike) -> Tensor:
+    return constant(_stepped(first, stop, step), dtype)
+
+
+@recordable
+def _stepped(first: float, stop: float, step: float) -> Array:
     require(step and math.isfinite((stop - first) / step), f"a step of {step} never reaches {stop}")
     is_whole = isinstance(stop - first + step, int)
     count = ceil_div(int(stop - first), int(step)) if is_whole else math.ceil((stop - first) / step)
-    return constant(first + positions(max(count, 0)) * step, dtype)
+    return first + positions(max(count, 0)) * step
 
 
 def one_hot(build: Builder, indices: Tensor, depth: int, axis: int = -1) -> Term:

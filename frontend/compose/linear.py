@@ -14,7 +14,7 @@ from runner.frontend.errors import ModelError, require, require_within_limit
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.axes import MatMul
 from runner.frontend.graph.ops.windows import Conv, Sweep
-from runner.frontend.graph.tensor import Array, Quantization, Tensor, constant
+from runner.frontend.graph.tensor import Array, Quantization, Tensor, broadcast_shape, constant
 from runner.frontend.integers import ceil_div
 
 
@@ -69,10 +69,8 @@ def matmul(build: Builder, a: Tensor, b: Tensor) -> Tensor:
         return shapes.squeeze(build, matmul(build, a, shapes.unsqueeze(build, b, [1])), [-1])
     if b.rank == 2 and build.is_fixed(b) and b.is_float and b.size:
         return dense(build, Conv(), a, shapes.transpose(build, b, (1, 0)))
-    try:
-        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    except ValueError:
-        raise ModelError(f"cannot multiply {a.shape} by {b.shape}") from None
+    if (batch := broadcast_shape(a.shape[:-2], b.shape[:-2])) is None:
+        raise ModelError(f"cannot multiply {a.shape} by {b.shape}")
 
     def stacked(x: Tensor) -> Tensor:
         if math.prod(x.shape[:-2]) != 1:
@@ -142,7 +140,7 @@ def transposed_conv(
             part = constant(zeros, None, x.quantization)
             sweeps = replace(sweeps, rows=Sweep(own.shape[1]), columns=Sweep(own.shape[2]))
         y = conv(build, sweeps, part, own, biases, dtype, quantization)
-        image = (x.shape[0], len(rows.outputs), len(columns.outputs))
+        image = (x.shape[0], rows.length, columns.length)
         y = shapes.broadcast(build, y, (*image, y.shape[3]))
         if grouped:
             return shapes.move_axis(build, build.reshape(y, (*image, filters, *counts)), 3, 5)
@@ -163,7 +161,11 @@ class _Phases(NamedTuple):
 
     taps: Array  # [phase, tap]: where the weights are in the whole window
     delays: range  # output q of a phase reads input q - delay, for each tap. Empty if none does.
-    outputs: range  # the values of q
+    outputs: slice  # the values of q
+
+    @property
+    def length(self) -> int:
+        return self.outputs.stop - self.outputs.start
 
     def over(self, extent: int) -> tuple[Sweep, slice]:
         """The ordinary window, and the part of the input that it moves over."""
@@ -182,7 +184,7 @@ def _phases(sweep: Sweep, wanted: int) -> tuple[list[_Phases], slice]:
     stride, dilation = sweep.stride, sweep.dilation
     require(min(sweep.size, stride, dilation, wanted) >= 1, f"invalid window {sweep}")
     require_within_limit(max(sweep.reach, stride) < 2**16, f"the window {sweep} is too large")
-    outputs = range(sweep.before // stride, ceil_div(sweep.before + wanted, stride))
+    outputs = slice(sweep.before // stride, ceil_div(sweep.before + wanted, stride))
     taps: list[list[int]] = [[] for _ in range(stride)]
     for tap in reversed(range(sweep.size)):
         taps[tap * dilation % stride].append(tap)

@@ -12,6 +12,7 @@ from runner.frontend.compose import shapes
 from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.axes import Interpolate
+from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.graph.terms import Term
 
@@ -34,6 +35,7 @@ NEAREST_RULES: dict[str, Callable[[Array], Array]] = {
 }
 
 
+@recordable
 def source_positions(extent: int, size: int, rule: str, scale: float | None = None) -> Array:
     """The input position of each of `size` outputs, unclamped.
 
@@ -57,11 +59,20 @@ def source_positions(extent: int, size: int, rule: str, scale: float | None = No
 
 def nearest(build: Builder, x: Tensor, axis: int, positions: Array, rule: str = "floor") -> Tensor:
     require(rule in NEAREST_RULES, f"the rounding rule {rule!r} is unknown")
-    extent = x.shape[axis]
-    sources = np.clip(NEAREST_RULES[rule](positions), 0, extent - 1).astype(np.int32)
-    if np.array_equal(sources, np.arange(extent)):
+    sources = _nearest_cells(positions, x.shape[axis], rule)
+    if _is_identity(sources, x.shape[axis]):
         return x
     return shapes.gather(build, x, constant(sources), axis)
+
+
+@recordable
+def _nearest_cells(positions: Array, extent: int, rule: str) -> Array:
+    return np.clip(NEAREST_RULES[rule](positions), 0, extent - 1).astype(np.int32)
+
+
+@recordable
+def _is_identity(positions: Array, extent: int) -> bool:
+    return np.array_equal(positions, np.arange(extent))
 
 
 def interpolate(
@@ -76,8 +87,18 @@ def interpolate(
     """Of float x: linear, or by Keys' cubic filter with this coefficient. A `blur` over 1 widens
     the filter, against aliasing. Cells past the edge repeat the edge, unless they are excluded."""
     extent = x.shape[axis]
-    if blur == 1 and np.array_equal(positions, np.arange(extent)):
+    if blur == 1 and _is_identity(positions, extent):
         return x
+    indices, weights = _filter_taps(positions, extent, cubic, blur, exclude_outside)
+    tables = constant(indices, np.int32), constant(weights, np.float32)
+    return build.add(Interpolate(axis), x, *tables)
+
+
+@recordable
+def _filter_taps(
+    positions: Array, extent: int, cubic: float | None, blur: float, exclude_outside: bool
+) -> tuple[Array, Array]:
+    """For each position, the cells that it reads and their weights."""
     radius = 1 if cubic is None else 2
     reach = math.ceil(radius * blur)
     require(reach * len(positions) <= limits.MAX_TABLE_ENTRIES, "the resize filter is too wide")
@@ -91,11 +112,7 @@ def interpolate(
     if exclude_outside:
         weights *= indices == cells
     totals = weights.sum(axis=1, keepdims=True)
-    tables = (
-        constant(indices, np.int32),
-        constant(weights / np.where(totals, totals, 1), np.float32),
-    )
-    return build.add(Interpolate(axis), x, *tables)
+    return indices, weights / np.where(totals, totals, 1)
 
 
 def keys_filter(d: DistanceT, a: float) -> tuple[DistanceT, DistanceT]:

@@ -14,8 +14,9 @@ from runner.frontend.graph import counts
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
 from runner.frontend.graph.ops.axes import Gather, resized
-from runner.frontend.graph.ops.moves import Broadcast, Concat, Pad, Slice, Transpose
-from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.graph.ops.moves import Broadcast, Concat, Pad, Slice, Transpose, all_of
+from runner.frontend.graph.recording import recordable
+from runner.frontend.graph.tensor import Array, Shape, Tensor, as_shape, constant
 
 NCHW_TO_NHWC = (0, 2, 3, 1)
 NHWC_TO_NCHW = (0, 3, 1, 2)
@@ -66,19 +67,26 @@ def unsqueeze(build: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
 def index(build: Builder, x: Tensor, keys: Sequence[slice | int]) -> Tensor:
     """NumPy's basic indexing of the leading axes. An integer drops its axis."""
     require(len(keys) <= x.rank, f"too many indices for the shape {x.shape}")
-    ranges = [range(extent) for extent in x.shape]
     for axis, key in enumerate(keys):
         if counted.is_counted(build, x, axis) and not _is_prefix(key):
             raise counts.refusal()
+    ranges = _indexed(x.shape, keys)
+    if list(ranges) != all_of(x.shape):
+        x = build.add(Slice(ranges), x)
+    return squeeze(build, x, [axis for axis, key in enumerate(keys) if not isinstance(key, slice)])
+
+
+@recordable
+def _indexed(shape: Shape, keys: Sequence[slice | int]) -> tuple[range, ...]:
+    ranges = all_of(shape)
+    for axis, key in enumerate(keys):
         if isinstance(key, slice):
             require(key.step != 0, "a slice's step is 0")
             ranges[axis] = ranges[axis][key]
         else:
-            require(-x.shape[axis] <= key < x.shape[axis], f"index {key} is outside {x.shape}")
+            require(-shape[axis] <= key < shape[axis], f"index {key} is outside {shape}")
             ranges[axis] = range(ranges[axis][key], ranges[axis][key] + 1)
-    if ranges != [range(extent) for extent in x.shape]:
-        x = build.add(Slice(tuple(ranges)), x)
-    return squeeze(build, x, [axis for axis, key in enumerate(keys) if not isinstance(key, slice)])
+    return tuple(ranges)
 
 
 def _is_prefix(key: slice | int) -> bool:
@@ -135,7 +143,7 @@ def stack(build: Builder, parts: Sequence[Tensor], axis: int) -> Tensor:
 
 
 def broadcast(build: Builder, x: Tensor, shape: Sequence[int]) -> Tensor:
-    target = tuple(map(int, shape))
+    target = as_shape(shape)
     x = build.reshape(x, (1,) * (len(target) - x.rank) + x.shape)
     return x if x.shape == target else build.add(Broadcast(target), x)
 
@@ -169,7 +177,7 @@ def pad(
     """Adds (before, after) to each axis; a negative amount crops. The default fill is a real 0."""
     require(len(amounts) == x.rank, f"the padding does not match the rank of {x.shape}")
     x = index(build, x, [slice(max(0, -a), b if b < 0 else None) for a, b in amounts])
-    added = tuple((max(0, int(before)), max(0, int(after))) for before, after in amounts)
+    added = tuple((max(0, before), max(0, after)) for before, after in map(as_shape, amounts))
     if not any(map(any, added)):
         return x
     if mode == "constant":
@@ -178,9 +186,13 @@ def pad(
         if any(pair):
             fits = x.shape[axis] and x.shape[axis] + sum(pair) <= limits.MAX_TABLE_ENTRIES
             require(fits, f"cannot pad {x.shape} by {pair}")
-            sources = np.pad(np.arange(x.shape[axis], dtype=np.int32), pair, mode)
-            x = gather(build, x, constant(sources), axis)
+            x = gather(build, x, constant(_padded_indices(x.shape[axis], pair, mode)), axis)
     return x
+
+
+@recordable
+def _padded_indices(extent: int, amounts: tuple[int, int], mode: PadMode) -> Array:
+    return np.pad(np.arange(extent, dtype=np.int32), amounts, mode)
 
 
 def interleave(build: Builder, x: Tensor, runs: int) -> Tensor:

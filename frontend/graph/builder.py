@@ -24,9 +24,10 @@ from runner.frontend.errors import (
 )
 from runner.frontend.graph import counts
 from runner.frontend.graph.graph import Evaluate, Graph, Node, SourceLayer, State
-from runner.frontend.graph.op import Op
+from runner.frontend.graph.op import Op, folded
 from runner.frontend.graph.ops.moves import Reshape, Slice, Transpose
-from runner.frontend.graph.tensor import Array, Quantization, Tensor, constant
+from runner.frontend.graph.recording import recordable
+from runner.frontend.graph.tensor import Array, Quantization, Tensor, as_shape, constant
 from runner.frontend.graph.terms import MAX_STREAMS, Term, cut, flatten
 
 
@@ -39,6 +40,16 @@ def check_limits(tensor: Tensor) -> Tensor:
     if (tensor.nbytes or max(shape)) > limits.MAX_TENSOR_BYTES:
         raise LimitError(f"a tensor of {shape} is over 2 GiB")
     return tensor
+
+
+@recordable
+def _is_dense(values: Array) -> bool:
+    return values.flags.c_contiguous
+
+
+@recordable
+def _integers_in(values: Array) -> tuple[int, ...]:
+    return tuple(map(int, values.ravel()))
 
 
 class Builder:
@@ -123,8 +134,8 @@ class Builder:
         if self.counts and not self.counts.keys().isdisjoint(inputs):
             self.counts[output] = counts.count_of_result(op, inputs, output, self.counts)
         may_fold = fold and all(x.is_constant for x in inputs)
-        if may_fold and (folded := self._folded(op, inputs, output)):
-            return folded
+        if may_fold and (known := self._folded(op, inputs, output)):
+            return known
         if all(map(self.is_fixed, inputs)):
             self._unfolded.add(output)
         self.require_room(1)
@@ -146,12 +157,12 @@ class Builder:
 
     def _folded(self, op: Op, inputs: Sequence[Tensor], output: Tensor) -> Tensor | None:
         """A few bytes of file can ask for many large constants, so all but views are counted."""
-        is_dense = inputs[0].values.flags.c_contiguous
+        is_dense = _is_dense(inputs[0].values)
         if not (isinstance(op, Slice | Transpose) or (isinstance(op, Reshape) and is_dense)):
             self._folded_bytes += output.nbytes
         fits = self._folded_bytes <= limits.MAX_FOLDED_BYTES
         require_within_limit(fits, "the constants that the model computes are over 2 GiB")
-        values = op.fold(*(x.values for x in inputs))
+        values = folded(op, *(x.values for x in inputs))
         return None if values is None else constant(values, output.dtype, output.quantization)
 
     def require_room(self, count: int) -> None:
@@ -171,7 +182,7 @@ class Builder:
         self, x: Tensor, shape: Sequence[int], quantization: Quantization | None = None
     ) -> Tensor:
         """One extent may be -1. With `quantization`, the same stored values get a new meaning."""
-        extents = [int(extent) for extent in shape]
+        extents = list(as_shape(shape))
         if extents.count(-1) == 1:
             # Beside an extent of 0, it is what it would be if the zeros were ones.
             size = math.prod(filter(None, x.shape)) if 0 in extents else x.size
@@ -201,7 +212,7 @@ class Builder:
         return self.evaluate(replace(graph, inputs=inputs), feeds)["value"]
 
     def integers(self, tensor: Tensor) -> tuple[int, ...]:
-        return tuple(int(item) for item in self.value(tensor).ravel())
+        return _integers_in(self.value(tensor))
 
     def keep_state(self, current: Tensor, updated: Tensor, initial: Array) -> None:
         """`current` is a new Tensor that no node produces."""

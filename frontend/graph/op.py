@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from runner.frontend.errors import require
+from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Tensor
 
 
@@ -21,6 +22,11 @@ class Op:
 
     def macs(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
         return 0
+
+
+@recordable
+def folded(op: Op, *arrays: Array) -> Array | None:
+    return op.fold(*arrays)
 
 
 def require_axis(axis: int, tensor: Tensor) -> None:

@@ -1,12 +1,15 @@
 """Tensors: a shape, an element type, and for constants the values."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from runner.frontend.graph.recording import recordable
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -46,6 +49,28 @@ def named_dtype(name: str) -> np.dtype:
     return np.dtype(name)
 
 
+@recordable
+def as_shape(extents: Sequence[int]) -> Shape:
+    """In Python's integers, where some may be NumPy's."""
+    return tuple(map(int, extents))
+
+
+@recordable
+def single_value(values: Array) -> Any:
+    return values.item()
+
+
+@recordable
+def broadcast_shape(*shapes: Shape) -> Shape | None:
+    """None if they do not broadcast."""
+    distinct = set(shapes) - {()}
+    try:
+        return distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None
+
+
+@recordable
 @lru_cache(maxsize=1024)
 def dense_strides(shape: Shape) -> Shape:
     """Row-major strides, in elements."""
@@ -119,6 +144,12 @@ def constant(
     name: str = "",
 ) -> Tensor:
     """A constant tensor that shares the memory of `values`, which may be a mapped file."""
+    data = _read_only(values, dtype)
+    return Tensor(data.shape, data.dtype, quantization, data, name)
+
+
+@recordable
+def _read_only(values: ArrayLike, dtype: DTypeLike | None) -> Array:
     data = np.asarray(values, dtype).view()
     data.setflags(write=False)
-    return Tensor(data.shape, data.dtype, quantization, data, name)
+    return data

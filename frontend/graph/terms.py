@@ -101,7 +101,7 @@ class Term:
 
 
 def _is_number(operand: Operand) -> bool:
-    return type(operand) in (bool, int, float)
+    return operand.__class__ in (bool, int, float)  # a recorded size counts, and NumPy's do not
 
 
 def term(operand: Operand) -> Term:
@@ -123,7 +123,7 @@ def _of_one_type(function: str, operands: tuple[Operand, ...]) -> tuple[Term, ..
             return term(x)
         require(dtype.kind == "f" or low <= x <= high, "{} is not a {} value", x, dtype)
         with np.errstate(over="ignore"):
-            return term(np.array(x, dtype))
+            return term(constant(x, dtype))
 
     return tuple(map(typed, operands))
 

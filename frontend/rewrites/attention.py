@@ -60,8 +60,11 @@ def fuse_attention(mixing: Site[MatMul]) -> Tensor | None:
     softmax = mixing.sole_producer(mixing.behind_reshape(shares), Softmax)
     if softmax is None or softmax.op.log or shares is v or mixing.is_shared(shares):
         return None
-    shape = softmax.input.shape
-    for scores, scale, mask in _readings(mixing, softmax.input):
+    logits = mixing.behind_reshape(softmax.input)  # older ONNX takes the softmax of a matrix
+    if logits.shape[-1:] != softmax.input.shape[-1:]:
+        logits = softmax.input
+    shape = logits.shape
+    for scores, scale, mask in _readings(mixing, logits):
         scoring = mixing.sole_producer(mixing.behind_reshape(scores), MatMul)
         if scoring is None or mixing.is_shared(scores) or scores.shape != shape or mask is scores:
             continue

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from operator import mul
 from typing import NamedTuple, TypeVar
 
@@ -10,6 +10,7 @@ from runner.frontend.compose import shapes
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.moves import Transpose
+from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Shape, Tensor
 
 Item = TypeVar("Item")
@@ -36,6 +37,7 @@ def moves_nothing(shape: Shape, order: Sequence[int]) -> bool:
     return long_axes == sorted(long_axes)
 
 
+@recordable
 def matching_axes(before: Shape, axes: Sequence[int], after: Shape) -> dict[int, int] | None:
     """{new axis: old axis} for these axes, if a reshape keeps each of them whole and apart."""
     places = {(math.prod(after[:axis]), extent): axis for axis, extent in enumerate(after)}
@@ -54,7 +56,7 @@ class Factors(NamedTuple):
 def common_factors(before: Shape, after: Shape) -> Factors | None:
     """None if the reshape cuts across axes, as (2, 3) to (3, 2) does."""
     old, new = (list(accumulate(shape, mul, initial=1)) for shape in (before, after))
-    cuts = sorted({*old, *new})
+    cuts = [cut for cut, _ in groupby(sorted(old + new))]
     if not cuts[0] or any(end % start for start, end in pairwise(cuts)):
         return None
 

@@ -1,7 +1,7 @@
 """Pads and slices move down to their readers: a convolution pads for free, and most kernels read a
 slice where it lies, but neither works through a reshape or a transpose."""
 
-from runner.frontend.graph.ops.moves import Pad, Reshape, Slice, Transpose
+from runner.frontend.graph.ops.moves import Pad, Reshape, Slice, Transpose, all_of
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.rewrites.axes import matching_axes, permuted
 from runner.frontend.rewrites.rule import Site, rewrite
@@ -35,11 +35,10 @@ def reshape_before_slice(reshape: Site[Reshape]) -> Tensor | None:
     if piece is None:
         return None
     ranges, shape = piece.op.ranges, reshape.output.shape
-    cut = [axis for axis, extent in enumerate(piece.input.shape) if ranges[axis] != range(extent)]
-    axes = matching_axes(reshape.input.shape, cut, shape)
+    axes = matching_axes(reshape.input.shape, piece.op.cut_axes(piece.input.shape), shape)
     if axes is None:
         return None
-    kept = (ranges[axes[n]] if n in axes else range(extent) for n, extent in enumerate(shape))
+    kept = (ranges[axes[n]] if n in axes else whole for n, whole in enumerate(all_of(shape)))
     return reshape.add(Slice(tuple(kept)), _reshaped(reshape, piece.input, axes))
 
 

@@ -7,6 +7,8 @@ from typing import Any
 from runner.frontend import limits
 from runner.frontend.errors import require_within_limit
 from runner.frontend.graph.graph import Evaluate, Graph, Node
+from runner.frontend.graph.op import folded
+from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.rewrites.duplicates import merge_duplicates
 from runner.frontend.rewrites.editing import reading, rebuilt
@@ -34,13 +36,13 @@ def fold_constants(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Gra
         fired["fold_constants"] += 1
         node = reading(node, known)
         in_numpy = unknown.isdisjoint(node.inputs)
-        values = node.op.fold(*(x.values for x in node.inputs)) if in_numpy else None
+        values = folded(node.op, *(x.values for x in node.inputs)) if in_numpy else None
         if values is None:
             for_kernels.append(node)
             unknown.update(node.outputs)
         else:
             known[node.output] = _holding(node.output, values)
-            folded_bytes += values.nbytes if values.flags.owndata else 0
+            folded_bytes += _own_bytes(values)
             fits = folded_bytes <= limits.MAX_FOLDED_BYTES
             require_within_limit(fits, "the constants that the model computes are over 2 GiB")
     if len(kept) == len(graph.nodes):
@@ -50,6 +52,11 @@ def fold_constants(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> Gra
     for x, array in zip(wanted, evaluate_constants(for_kernels, wanted, evaluate), strict=True):
         known[x] = _holding(x, array)
     return rebuilt(graph, [reading(node, known) for node in kept], lambda x: known.get(x, x))
+
+
+@recordable
+def _own_bytes(values: Array) -> int:
+    return values.nbytes if values.flags.owndata else 0
 
 
 def _holding(tensor: Tensor, values: Array) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from runner.frontend.compose import shapes
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.elementwise import FUNCTIONS, Elementwise
-from runner.frontend.graph.tensor import Array, Tensor
+from runner.frontend.graph.tensor import Array, Tensor, single_value
 from runner.frontend.graph.terms import Operand, Term, flatten, term
 from runner.frontend.rewrites.rule import Site
 
@@ -44,7 +44,7 @@ def only_input(node: Expression) -> Tensor | None:
 
 def scalar(x: Tensor | None) -> Any:
     """The value of a constant with one element, or None."""
-    return x.values.item() if x and x.is_constant and x.size == 1 else None
+    return single_value(x.values) if x and x.is_constant and x.size == 1 else None
 
 
 def per_channel(x: Tensor, channels: int) -> Array | None:

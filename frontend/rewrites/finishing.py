@@ -2,6 +2,7 @@
 
 import math
 
+from runner.frontend.compose import shapes
 from runner.frontend.graph.ops.axes import around, resized
 from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Reshape, Slice, Transpose
@@ -37,7 +38,7 @@ def reshape_before_slicing(reshape: Site[Reshape]) -> Tensor | None:
     if piece is None or piece.input.quantization != reshape.output.quantization:
         return None
     whole = piece.input.shape
-    cut = [axis for axis, kept in enumerate(piece.op.ranges) if kept != range(whole[axis])]
+    cut = piece.op.cut_axes(whole)
     if len(cut) != 1 or (kept := piece.op.ranges[cut[0]]).step != 1:
         return None
     outer, extent, inner = around(whole, cut[0])
@@ -47,9 +48,7 @@ def reshape_before_slicing(reshape: Site[Reshape]) -> Tensor | None:
         return None
     axis, start = axes[-1], kept.start * inner // tail
     wide = reshape.build.reshape(piece.input, resized(shape, axis, extent * inner // tail))
-    ranges = [range(n) for n in shape]
-    ranges[axis] = range(start, start + shape[axis])
-    return reshape.add(Slice(tuple(ranges)), wide)
+    return shapes.index_axis(reshape.build, wide, axis, slice(start, start + shape[axis]))
 
 
 @rewrite(Elementwise)

@@ -7,8 +7,17 @@ import numpy as np
 from runner.frontend.compose import shapes
 from runner.frontend.graph.op import Op
 from runner.frontend.graph.ops.axes import Gather, Reduce
-from runner.frontend.graph.ops.moves import Broadcast, Concat, Pad, Reshape, Slice, Transpose
-from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.ops.moves import (
+    Broadcast,
+    Concat,
+    Pad,
+    Reshape,
+    Slice,
+    Transpose,
+    all_of,
+)
+from runner.frontend.graph.recording import recordable
+from runner.frontend.graph.tensor import Array, Tensor
 from runner.frontend.rewrites.axes import moves_nothing, permuted
 from runner.frontend.rewrites.rule import Site, rewrite
 
@@ -55,11 +64,13 @@ def merge_slices(outer: Site[Slice]) -> Tensor | None:
     inner = outer.producer(outer.input, Slice)
     if inner is None:
         return None
-    ranges = []
-    for first, second in zip(inner.op.ranges, outer.op.ranges, strict=True):
-        start, step = first[second.start], first.step * second.step
-        ranges.append(range(start, start + step * len(second), step))
-    return outer.add(Slice(tuple(ranges)), inner.input)
+    return outer.add(Slice(tuple(map(_composed, inner.op.ranges, outer.op.ranges))), inner.input)
+
+
+@recordable
+def _composed(first: range, second: range) -> range:
+    start, step = first[second.start], first.step * second.step
+    return range(start, start + step * len(second), step)
 
 
 @rewrite(Slice)
@@ -101,13 +112,18 @@ def merge_pads(outer: Site[Pad]) -> Tensor | None:
 def gather_to_slice(gather: Site[Gather]) -> Tensor | None:
     """Evenly spaced constant indices need no table."""
     x, indices = gather.inputs
-    if not indices.is_constant:
+    kept = _as_range(indices.values, x.shape[gather.op.axis]) if indices.is_constant else None
+    if kept is None:
         return None
-    positions = indices.values.ravel().astype(np.int64) % x.shape[gather.op.axis]
+    ranges = all_of(x.shape)
+    ranges[gather.op.axis] = kept
+    return gather.add(Slice(tuple(ranges)), x)
+
+
+@recordable
+def _as_range(indices: Array, extent: int) -> range | None:
+    positions = indices.ravel().astype(np.int64) % extent
     start = int(positions[0])
     step = int(positions[1]) - start if positions.size > 1 else 1
-    if not step or (np.diff(positions) != step).any():
-        return None
-    ranges = [range(extent) for extent in x.shape]
-    ranges[gather.op.axis] = range(start, start + step * positions.size, step)
-    return gather.add(Slice(tuple(ranges)), x)
+    is_even = step and (np.diff(positions) == step).all()
+    return range(start, start + step * positions.size, step) if is_even else None

@@ -25,6 +25,7 @@ from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from runner.frontend.graph.ops.sliding import SlidingWindow
 from runner.frontend.graph.ops.windows import MAX_FACTOR, Clamp, Conv, Pool, Rescale, Rounding
+from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Quantization, Shape, Tensor, constant, value_range
 from runner.frontend.graph.terms import clip, term
 from runner.frontend.quantized.encoding import dequantize
@@ -62,10 +63,8 @@ class Dequantization(NamedTuple):
         integers, *parameters = node.inputs
         if len(parameters) != 2 or not all(p.is_constant for p in parameters):
             return None
-        zero_points, scales = (
-            _narrowed(np.broadcast_to(p.values, integers.shape).reshape(x.shape))
-            for p in parameters
-        )
+        reshape = Reshape(x.shape)
+        zero_points, scales = (_moved(p.values, integers.shape, reshape) for p in parameters)
         is_usable = np.all((scales >= 0) & (scales < math.inf))
         return cls(integers, x.shape, scales, zero_points) if is_usable else None
 
@@ -101,7 +100,12 @@ def _producer_behind(
     return node
 
 
-def _narrowed(values: Array) -> Array:
+@recordable
+def _moved(parameter: Array, shape: Shape, move: Op, *others: Array) -> Array:
+    """Scales or zero points that follow their tensor, with extent 1 wherever they do not vary."""
+    if parameter.size == 1 and isinstance(move, Reshape):
+        return parameter.reshape((1,) * len(move.shape))
+    values = np.asarray(move.fold(np.broadcast_to(parameter, shape), *others))
     for axis in reversed(range(values.ndim)):
         first = values[(slice(None),) * axis + (slice(1),)]
         if not values.strides[axis] or (values == first).all():
@@ -139,8 +143,7 @@ def dequantize_later(site: Site[Op]) -> Tensor | None:
     def moved(values: Array) -> Array:
         if values.size == 1:
             return values
-        everywhere = np.broadcast_to(values, site.input.shape)
-        return _narrowed(np.asarray(op.fold(everywhere, *(x.values for x in others))))
+        return _moved(values, site.input.shape, op, *(x.values for x in others))
 
     integers = site.build.add(op, source.stored(site), *others)
     return _dequantized(site, integers, moved(source.scales), moved(source.zero_points))

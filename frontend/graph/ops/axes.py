@@ -10,6 +10,7 @@ import numpy as np
 from runner.frontend.errors import require
 from runner.frontend.graph.op import Op, require_axis
 from runner.frontend.graph.ops.moves import moved
+from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Shape, Tensor
 
 ReduceKind = Literal["sum", "mean", "product", "max", "min"]
@@ -85,6 +86,11 @@ class Softmax(Op):
         return Tensor(x.shape, x.dtype)
 
 
+@recordable
+def _lie_in(indices: Array, start: int, stop: int) -> bool:
+    return not indices.size or (start <= int(indices.min()) and int(indices.max()) < stop)
+
+
 @dataclass(frozen=True)
 class Gather(Op):
     """NumPy's `take`. Negative indices count from the end; one out of range fails the run."""
@@ -95,9 +101,9 @@ class Gather(Op):
     def infer(self, x: Tensor, indices: Tensor) -> Tensor:
         require_axis(self.axis, x)
         require(indices.dtype.kind in "iu", f"indices cannot be {indices.dtype}")
-        if indices.is_constant and indices.size:
+        if indices.is_constant:
             extent = x.shape[self.axis]
-            inside = -extent <= int(indices.values.min()) and int(indices.values.max()) < extent
+            inside = _lie_in(indices.values, -extent, extent)
             require(inside, f"an index is outside an axis of extent {extent}")
         return moved(x, resized(x.shape, self.axis, *indices.shape))
 
@@ -117,7 +123,7 @@ class Interpolate(Op):
     def infer(self, x: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
         require_axis(self.axis, x)
         require(indices.rank == 2 and indices.shape == weights.shape, "bad interpolation tables")
-        inside = (indices.values >= 0) & (indices.values < x.shape[self.axis])
-        require(inside.all(), "interpolation reaches outside its input")
+        inside = _lie_in(indices.values, 0, x.shape[self.axis])
+        require(inside, "interpolation reaches outside its input")
         dtype = x.dtype if x.is_float else weights.dtype
         return Tensor(resized(x.shape, self.axis, indices.shape[0]), dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from runner.frontend.errors import ModelError, require
 from runner.frontend.graph.op import Op
-from runner.frontend.graph.tensor import Array, Tensor, compute_dtype
+from runner.frontend.graph.tensor import Array, Tensor, broadcast_shape, compute_dtype
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -137,11 +137,8 @@ class Elementwise(Op):
         for table in (inputs[index] for index in tables):
             require(table.is_constant and table.rank == 1 and table.size, "bad lookup table")
         shapes = [x.shape for index, x in enumerate(inputs) if index not in tables]
-        distinct = set(shapes) - {()}
-        try:
-            shape = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*shapes)
-        except ValueError:
-            raise ModelError(f"the shapes {shapes} do not broadcast") from None
+        if (shape := broadcast_shape(*shapes)) is None:
+            raise ModelError(f"the shapes {shapes} do not broadcast")
         return Tensor(shape, self.steps[-1].dtype if self.steps else inputs[0].dtype)
 
     def fold(self, *arrays: Array) -> Array | None:

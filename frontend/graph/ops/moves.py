@@ -7,7 +7,8 @@ import numpy as np
 
 from runner.frontend.errors import require
 from runner.frontend.graph.op import Op, require_axis
-from runner.frontend.graph.tensor import Array, Shape, Tensor, value_range
+from runner.frontend.graph.recording import recordable
+from runner.frontend.graph.tensor import Array, Shape, Tensor, as_shape, value_range
 
 
 def moved(source: Tensor, shape: Shape) -> Tensor:
@@ -16,7 +17,7 @@ def moved(source: Tensor, shape: Shape) -> Tensor:
     if quantization and quantization.axis is not None:
         require(not any(quantization.zero_points), "per-channel zero points cannot be reshaped")
         quantization = None
-    return Tensor(tuple(map(int, shape)), source.dtype, quantization)
+    return Tensor(as_shape(shape), source.dtype, quantization)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,12 @@ class Transpose(Op):
         return arrays[0].transpose(self.order)
 
 
+@recordable
+def all_of(shape: Shape) -> list[range]:
+    """The ranges of a slice that keeps everything."""
+    return [range(extent) for extent in shape]
+
+
 @dataclass(frozen=True)
 class Slice(Op):
     """The indices that each axis keeps. Steps may be negative; no axis is dropped."""
@@ -56,11 +63,18 @@ class Slice(Op):
     ranges: tuple[range, ...]
 
     def infer(self, x: Tensor) -> Tensor:
-        require(len(self.ranges) == x.rank, f"the slice does not match the rank of {x.shape}")
-        for kept, extent in zip(self.ranges, x.shape, strict=True):
+        return moved(x, self._kept_of(x.shape))
+
+    def cut_axes(self, shape: Shape) -> list[int]:
+        return [axis for axis, whole in enumerate(all_of(shape)) if self.ranges[axis] != whole]
+
+    @recordable
+    def _kept_of(self, shape: Shape) -> Shape:
+        require(len(self.ranges) == len(shape), "the slice does not match the rank of {}", shape)
+        for kept, extent in zip(self.ranges, shape, strict=True):
             inside = not kept or (0 <= kept[0] < extent and 0 <= kept[-1] < extent)
-            require(inside, f"the slice reaches outside {x.shape}")
-        return moved(x, tuple(map(len, self.ranges)))
+            require(inside, "the slice reaches outside {}", shape)
+        return tuple(map(len, self.ranges))
 
     def fold(self, *arrays: Array) -> Array:
         slices = (slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in self.ranges)
@@ -94,10 +108,11 @@ class Concat(Op):
         require(parts, "there is nothing to concatenate")
         for part in parts:
             require_axis(self.axis, part)
-        others = {(part.shape[: self.axis], part.shape[self.axis + 1 :]) for part in parts}
-        require(len(others) == 1, f"cannot concatenate {[part.shape for part in parts]}")
+        others = [(part.shape[: self.axis], part.shape[self.axis + 1 :]) for part in parts]
+        fits = all(other == others[0] for other in others)
+        require(fits, "cannot concatenate {}", [part.shape for part in parts])
         require(len({part.dtype for part in parts}) == 1, "cannot concatenate different types")
-        before, after = others.pop()
+        before, after = others[0]
         return moved(parts[0], (*before, sum(part.shape[self.axis] for part in parts), *after))
 
     def fold(self, *arrays: Array) -> Array:

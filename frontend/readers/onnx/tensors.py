@@ -8,7 +8,7 @@ from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
 from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder, check_limits
-from runner.frontend.graph.tensor import Array, Tensor, compute_dtype, constant
+from runner.frontend.graph.tensor import Array, Tensor, compute_dtype, constant, single_value
 from runner.frontend.graph.terms import Term, term
 from runner.frontend.integers import ceil_div
 from runner.frontend.readers import weight_files
@@ -43,7 +43,7 @@ def converted(build: Builder, x: Tensor | Term, dtype: np.dtype) -> Tensor:
 def scalar(build: Builder, x: Tensor) -> Any:
     """The number in an input that decides a shape or an attribute."""
     require(x.size == 1, f"one value is needed, not the shape {x.shape}")
-    return build.value(x).item()
+    return single_value(build.value(x))
 
 
 def integer(build: Builder, x: Tensor) -> int:

@@ -20,7 +20,8 @@ import numpy as np
 
 from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.tensor import Array, Tensor
+from runner.frontend.graph.recording import recordable
+from runner.frontend.graph.tensor import Array, Tensor, as_shape
 from runner.frontend.graph.terms import Term
 from runner.frontend.readers.paddle.codes import AsStored, real
 from runner.frontend.readers.paddle.json_program import PREFIX
@@ -109,14 +110,18 @@ def _from_tensors(build: Builder, wanted: Any, values: list[Tensor]) -> Any:
     if wanted in (*_TENSORS, Number):
         require(len(values) == 1, f"a slot holds {len(values)} tensors in place of one")
         return values[0] if wanted == AsStored else real(build, values[0])
-    known: list[Array] = [build.value(real(build, value)).ravel() for value in values]
-    return _from_attribute(wanted, tuple(np.concatenate(known).tolist()))
+    return _from_attribute(wanted, _joined([build.value(real(build, x)) for x in values]))
+
+
+@recordable
+def _joined(arrays: list[Array]) -> tuple[Any, ...]:
+    return tuple(np.concatenate(arrays, axis=None).tolist())
 
 
 def _from_attribute(wanted: Any, value: Any) -> Any:
     items = value if isinstance(value, tuple) else (value,)
     if wanted == Ints:
-        return tuple(map(int, items))
+        return as_shape(items)
     if wanted == Floats:
         return items
     require(len(items) == 1, f"an attribute holds {len(items)} values in place of one")

@@ -9,7 +9,8 @@ import numpy as np
 from runner.frontend.compose import activations, counting, linear, reductions, shapes
 from runner.frontend.errors import require
 from runner.frontend.graph.builder import Builder
-from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.recording import recordable
+from runner.frontend.graph.tensor import Array, Tensor
 from runner.frontend.graph.terms import Operand, Term, select, term
 from runner.frontend.readers.onnx.registry import Group, op
 
@@ -75,10 +76,15 @@ def _bias(
     return build.elementwise(term(added)) if mask else None
 
 
+@recordable
+def _each_sees_a_key(bias: Array) -> bool:
+    return bool(np.all(np.any(bias != -math.inf, -1)))
+
+
 def _weights(build: Builder, scores: Tensor, bias: Tensor | None) -> Tensor:
     """A query that may see no key gets zeros, where a softmax gives NaN."""
     weights = reductions.softmax(build, scores)
-    if bias is None or (bias.is_constant and np.all(np.any(bias.values != -math.inf, -1))):
+    if bias is None or (bias.is_constant and _each_sees_a_key(bias.values)):
         return weights
     is_blind = term(reductions.reduce(build, "max", bias, [-1])) <= -math.inf
     return build.elementwise(select(is_blind, 0, weights))

@@ -2,13 +2,11 @@
 
 from typing import cast
 
-import numpy as np
-
 from runner.frontend.compose import counting, shapes
 from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
-from runner.frontend.graph.tensor import Tensor, constant
+from runner.frontend.graph.tensor import Tensor, broadcast_shape, constant
 from runner.frontend.graph.terms import Term
 from runner.frontend.integers import ceil_div
 from runner.frontend.readers.onnx.registry import op
@@ -124,10 +122,8 @@ def strided_slice(
 @op("Expand")
 def expand(build: Builder, x: Tensor, shape: Tensor) -> Tensor:
     extents = build.integers(shape)
-    try:
-        target = np.broadcast_shapes(x.shape, extents)
-    except ValueError:
-        raise ModelError(f"cannot expand {x.shape} to {extents}") from None
+    if (target := broadcast_shape(x.shape, extents)) is None:
+        raise ModelError(f"cannot expand {x.shape} to {extents}")
     return shapes.broadcast(build, x, target)
 
 

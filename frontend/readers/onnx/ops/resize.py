@@ -8,6 +8,7 @@ from runner.frontend.compose import resize
 from runner.frontend.errors import ModelError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.op import normalize_axis
+from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Tensor
 from runner.frontend.graph.terms import apply, select, term
 from runner.frontend.readers.onnx.registry import op
@@ -47,8 +48,11 @@ def resize_axes(
 ) -> Tensor:
     require(mode in ("nearest", "linear", "cubic"), f"the mode {mode!r} is unknown")
     listed = [normalize_axis(axis, x.rank) for axis in axes or range(x.rank)]
-    extents = np.array([x.shape[axis] for axis in listed], np.float32)
-    factors, counts = _target(build, extents, scales, sizes, keep_aspect_ratio_policy)
+    given = sizes if sizes and sizes.size else scales
+    if given is None or given.size != len(listed):
+        raise ModelError(f"it needs scales or sizes for {len(listed)} axes")
+    extents = [x.shape[axis] for axis in listed]
+    factors, counts = _target(extents, build.value(given), given is sizes, keep_aspect_ratio_policy)
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     y = x if mode == "nearest" or x.is_float else converted(build, x, np.dtype(np.float32))
     outside = np.zeros((1,) * x.rank, bool)
@@ -81,19 +85,17 @@ def resize_axes(
     return converted(build, result, x.dtype)
 
 
+@recordable
 def _target(
-    build: Builder, extents: Array, scales: Tensor | None, sizes: Tensor | None, policy: str
+    shape: Sequence[int], given: Array, are_sizes: bool, policy: str
 ) -> tuple[list[float], list[int]]:
-    """Each axis's scale and new extent."""
-    given = sizes if sizes and sizes.size else scales
-    if given is None or given.size != extents.size:
-        raise ModelError(f"it needs scales or sizes for {extents.size} axes")
-    values = build.value(given).ravel()
+    """Each axis's scale and new extent, from the given sizes or scales."""
+    extents, values = np.array(shape, np.float32), given.ravel()
     is_valid = (values > 0) & (values < 2**31)
-    if given is sizes:
+    if are_sizes:
         is_valid = np.where(extents > 0, is_valid, values == 0)
     require(is_valid.all(), f"cannot resize by {values}")
-    if given is scales:
+    if not are_sizes:
         return values.tolist(), [int(count) for count in values.astype(np.float32) * extents]
     factors = np.where(extents > 0, values.astype(np.float32) / np.maximum(extents, 1), 1)
     if policy == "stretch":

@@ -10,7 +10,8 @@ from runner.frontend.compose import pooling, resize, shapes
 from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.windows import Sweep
-from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.recording import recordable
+from runner.frontend.graph.tensor import Array, Shape, Tensor
 from runner.frontend.readers.paddle.registry import Floats, Ints, op
 
 _RESIZE_METHODS = ("nearest", "bilinear", "bicubic")
@@ -112,7 +113,7 @@ def _interpolate(
     extents = x.shape[1:3]
     scales = np.resize(np.array(scale if scale and not size else 0, np.float32), 2)
     by_scale = bool(np.all(scales > 0))
-    scaled_size = tuple(map(int, np.array(extents, np.float32) * scales)) if by_scale else ()
+    scaled_size = _scaled(extents, scales) if by_scale else ()
     size = size or out_size or scaled_size or (out_h, out_w)
     fits = len(size) == 2 and 0 < min(size) <= max(size) <= limits.MAX_TABLE_ENTRIES
     require(fits, f"cannot resize {extents} to {size}")
@@ -126,9 +127,7 @@ def _interpolate(
             step = (extent - 1) / (count - 1)
         else:
             step = float(1 / factor) if by_scale and steps_by_scale else extent / count
-        # Ties depend on the last bit, and Paddle multiplies by a float32 step.
-        outputs, stride = np.arange(count, dtype=np.float32), np.float32(step)
-        positions = (outputs + 0.5) * stride - 0.5 if centred else outputs * stride
+        positions = _source_positions(count, step, centred)
         if method == "nearest":
             x = resize.nearest(build, x, axis, positions + 0.5 if align_corners else positions)
         else:
@@ -136,6 +135,18 @@ def _interpolate(
                 build, x, axis, positions, -0.75 if method == "bicubic" else None
             )
     return channels_back(build, x, data_format)
+
+
+@recordable
+def _scaled(extents: Shape, scales: Array) -> Shape:
+    return tuple(map(int, np.array(extents, np.float32) * scales))
+
+
+@recordable
+def _source_positions(count: int, step: float, is_centred: bool) -> Array:
+    """Ties depend on the last bit, and Paddle multiplies by a float32 step."""
+    outputs, stride = np.arange(count, dtype=np.float32), np.float32(step)
+    return (outputs + 0.5) * stride - 0.5 if is_centred else outputs * stride
 
 
 for _method in _RESIZE_METHODS:
