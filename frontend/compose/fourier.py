@@ -9,6 +9,7 @@ import numpy as np
 
 from runner.frontend import limits
 from runner.frontend.compose import counting, linear, shapes
+from runner.frontend.compose.counting import positions
 from runner.frontend.errors import require, require_within_limit
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.ops.spectra import RealFft, fft_radices
@@ -28,7 +29,7 @@ def frames(build: Builder, x: Tensor, length: int, step: int) -> Tensor:
     require_within_limit(fits, f"{count:,} frames of {length:,} are too many")
     used = shapes.index_axis(build, x, 1, slice((count - 1) * step + length))
     runs = build.reshape(used, (batch, used.shape[1] // run, run * parts))
-    picks = np.arange(count)[:, None] * step // run + np.arange(length // run)
+    picks = positions(count)[:, None] * step // run + np.arange(length // run)
     gathered = shapes.gather(build, runs, constant(picks, np.int32), 1)
     return build.reshape(gathered, (batch, count, length, parts))
 

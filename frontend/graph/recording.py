@@ -199,7 +199,7 @@ class _Recorder:
                 parts = [self.call(operator.getitem, made, n) for n in range(len(value))]
                 self._step(_require_same, (self._step(len, (slot,)), self.slot_of(len(value))))
                 return _taken_apart(value)[0](*parts)
-            if type(value) is int and type(probe) is int:
+            if type(value) in (int, range, bytes) and type(probe) is type(value):
                 # Most sizes are worked out many times over, and then need only one set of steps.
                 first = self._results.setdefault((value, probe), made)
                 self._step(_require_same, (slot, first.slot))
@@ -257,6 +257,8 @@ def _is_same(a: Any, b: Any) -> bool:
         return False
     if type(a) is np.ndarray:
         return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
+    if isinstance(a, tuple | list):
+        return len(a) == len(b) and all(map(_is_same, a, b))
     return a == b
 
 

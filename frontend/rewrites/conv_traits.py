@@ -1,13 +1,19 @@
 """What the rules ask about a convolution."""
 
+from collections.abc import Hashable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from runner.frontend.graph.contents import content_key
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.windows import Conv, Pool, has_exact_filter
 from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.rewrites.rule import Site
+
+# So that the graphs of a model's input sizes hold one copy between them.
+_SCALED: WeakValueDictionary[Hashable, Array] = WeakValueDictionary()
 
 
 def has_constant_filters(node: Node[Any] | Site[Any]) -> bool:
@@ -34,11 +40,18 @@ def scaled_float_weights(weights: Tensor, function: str, factors: Array) -> Tens
     round the weights of a filter whose sums are exact."""
     try:
         with np.errstate(all="raise"):
-            scaled = getattr(np, function)(weights.values, factors)
+            scaled = _scaled(weights.values, function, factors)
     except FloatingPointError:
         return None
     only_shifts = (np.abs(np.frexp(factors)[0]) == 0.5).all()
     return constant(scaled) if only_shifts or not has_exact_filter(weights.values) else None
+
+
+def _scaled(weights: Array, function: str, factors: Array) -> Array:
+    key = (content_key(weights), function, content_key(factors))
+    if (scaled := _SCALED.get(key)) is None:
+        scaled = _SCALED[key] = getattr(np, function)(weights, factors)
+    return scaled
 
 
 def dequantizes(conv: Node[Conv]) -> bool:
