@@ -130,6 +130,10 @@ class Layer(Generic[OpT]):
         self.scratch_bytes = 0
         self._shared = shared
 
+    def part(self, node: Node[T]) -> "Layer[T]":
+        """For a node whose work is done within this layer's launches."""
+        return Layer(node, self._shared)
+
     def choose(self, make: Callable[[], Sequence[T]]) -> T:
         """The way to bind this time. The first of them spends no memory on speed."""
         ways = self.once((self.node, self.by_rows), make)

@@ -8,7 +8,7 @@ from typing import Any
 from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.ops.control import Control
 from runner.frontend.graph.ops.elementwise import Elementwise
-from runner.frontend.graph.ops.windows import Clamp, Rescale, Sweep
+from runner.frontend.graph.ops.windows import Activation, Clamp, Rescale, Sweep
 from runner.frontend.graph.tensor import Tensor
 
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "equal": "=="}
@@ -71,6 +71,9 @@ def _setting_text(value: object) -> str:
             return f"{size}{''.join(parts)}"
         case Clamp(low, high):
             return f"{low:g}..{high:g}"
+        case Activation(expression, inputs):
+            operands = [_constant_text(x) if x.is_constant else "y" for x in inputs]
+            return _expression_text(expression, operands)
         case Rescale():
             return value.rounding.value
         case range():

@@ -21,6 +21,7 @@ from runner.frontend.rewrites import (
     steps,
     transposes,
 )
+from runner.frontend.rewrites.activations import fuse_activation
 from runner.frontend.rewrites.constant_channels import fold_constant_channels
 from runner.frontend.rewrites.constants import fold_constants
 from runner.frontend.rewrites.control import dequantize_in_bodies, trim_bodies, with_bodies
@@ -72,6 +73,7 @@ _FOR_HOST = {
     quantization.multiply_wide_integers.name,
     attention.fuse_attention.name,
     merge_equal_steps.name,
+    fuse_activation.name,
     finishing.reshape_before_slicing.name,
 }
 
@@ -81,7 +83,7 @@ _NAMES = frozenset(
     for name in ([rule.name for rule in stage] if isinstance(stage, tuple) else [stage.__name__])
 )
 # What `skip` may name.
-_LAST = {REUSE_ROWS, shift_states.__name__, turn_time_into_rows.name}
+_LAST = {REUSE_ROWS, shift_states.__name__, turn_time_into_rows.name, fuse_activation.name}
 REWRITE_NAMES = (_NAMES | _LAST) - {fold_constants.__name__}
 
 
@@ -144,4 +146,6 @@ def rewrite_graph(
         graph = shift_states(graph, fired)
     if fuse and for_cascades and turn_time_into_rows.name not in skip:
         graph = apply_rules(graph, [turn_time_into_rows, moves.merge_reshapes], evaluate, fired)
+    if fuse and fuse_activation.name not in skip:
+        graph = apply_rules(graph, [fuse_activation], evaluate, fired)
     return Rewritten(graph, fired)

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.frontend.fixed_point import fixed_point_form
-from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding
-from runner.frontend.graph.tensor import Array, value_range
+from runner.frontend.graph.graph import Node
+from runner.frontend.graph.ops.windows import Activation, Conv, Rescale, Rounding
+from runner.frontend.graph.tensor import Array, Tensor, value_range
 from runner.kernels.arguments import Address
+from runner.kernels.elementwise.compute import spelled_out
+from runner.kernels.elementwise.expression import ARGUMENT, Strided, evaluate
 from runner.kernels.layer import Layer
 from runner.kernels.simd.lanewise import (
     cast,
@@ -33,13 +36,33 @@ class Epilogue(NamedTuple):
 
 
 @kernel
+def _clamped(epilogue: Epilogue, scaled: Vector) -> Vector:
+    return minimum(maximum(scaled, epilogue.low), epilogue.high)
+
+
+@kernel
 def finish(
     simd: Simd, epilogue: Epilogue, sums: Vector, pixel: int, channel: int, count: int
 ) -> None:
     """Stores `count` channels of one pixel."""
     scaled = epilogue.scale(simd, epilogue.constants, sums, pixel, channel, count)
-    clamped = minimum(maximum(scaled, epilogue.low), epilogue.high)
+    clamped = _clamped(epilogue, scaled)
     store_part(epilogue.output + (pixel * epilogue.pitch + channel), clamped, count)
+
+
+class Activated(NamedTuple):
+    first: Epilogue  # which gives the expression's argument
+    expression: Any
+    operands: Any
+
+
+@kernel
+def scale_and_activate(
+    simd: Simd, then: Activated, sums: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    scaled = then.first.scale(simd, then.first.constants, sums, pixel, channel, count)
+    argument, position = _clamped(then.first, scaled), (0, 0, 0, channel)
+    return evaluate(simd, then.expression, then.operands, position, simd.lanes, argument)
 
 
 class Residual(NamedTuple):
@@ -171,7 +194,7 @@ def plan_epilogue(layer: Layer[Conv], fold: int = 1) -> Epilogue:
     output = layer.address(y)
     clamp = layer.op.clamp.within(y.dtype)
     if rescale:
-        key = (layer.op, layer.inputs[2], y.dtype, y.zero_point, fold)
+        key = (rescale, clamp, layer.inputs[2], y.dtype, y.zero_point, fold)
         scale, constants = layer.once(key, lambda: _plan_rescale(layer, rescale, fold))
     elif len(layer.inputs) > 3:
         residual = layer.inputs[3]
@@ -184,7 +207,24 @@ def plan_epilogue(layer: Layer[Conv], fold: int = 1) -> Epilogue:
     if y.dtype == np.int64:  # the sums may still be narrower
         clamp = clamp.within(accumulator_of(layer))
     low, high = map(np.float32 if y.is_float else int, clamp)
-    return Epilogue(scale, constants, low, high, output, layer.pitch(y) * fold)
+    epilogue = Epilogue(scale, constants, low, high, output, layer.pitch(y) * fold)
+    activation = layer.op.activation
+    return _activated(layer, epilogue, activation, fold) if activation else epilogue
+
+
+def _activated(layer: Layer[Conv], first: Epilogue, activation: Activation, fold: int) -> Epilogue:
+    def operand(x: Tensor) -> Any:
+        if not x.is_constant:
+            return ARGUMENT
+        if x.size == 1:
+            return x.values.ravel()[0]
+        return Strided(per_channel(layer, x.values.ravel(), x.dtype, fold), (0, 0, 0, 1))
+
+    part = layer.part(Node(activation.expression, activation.inputs, (layer.output,)))
+    then = Activated(first, spelled_out(part), tuple(map(operand, activation.inputs)))
+    return unchanged_into(first.output, first.pitch)._replace(
+        scale=scale_and_activate, constants=then
+    )
 
 
 def unchanged_into(output: Address, pitch: int, sums: np.dtype = np.dtype("float32")) -> Epilogue:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runner.frontend.graph.ops.elementwise import TRANSCENDENTAL_COST, Elementwise, ExpressionStep
-from runner.frontend.graph.tensor import Shape, Tensor, compute_dtype, dense_strides
+from runner.frontend.graph.tensor import Shape, Tensor, compute_dtype, dense_strides, name_of
 from runner.kernels.arguments import Lanes, Static
 from runner.kernels.elementwise.expression import LookupTable, Strided
 from runner.kernels.elementwise.loop import plan_nest, row_axes, strided_loop
@@ -30,14 +30,7 @@ def is_ragged(length: int, simd: Lanes) -> bool:
 
 @register(Elementwise, Place(layout="any"))
 def elementwise(layer: Layer[Elementwise]) -> list[Launch]:
-    output, steps, tables = layer.output, layer.op.steps, layer.op.tables
-    dtypes = [x.dtype for x in layer.inputs] + [step.dtype for step in steps]
-    result = compute_dtype(dtypes[-1] if steps else dtypes[0])
-    spelled = tuple(
-        (_function(layer, step, dtypes), step.operands, layer.element(step.dtype)) for step in steps
-    )
-    if layer.target.primitives == "x86":
-        spelled = respelled_for_x86(layer, spelled)
+    output, tables, dtypes = layer.output, layer.op.tables, _value_types(layer)
     operands = [
         LookupTable(layer.address(x), x.size) if number in tables else _operand(layer, x)
         for number, x in enumerate(layer.inputs)
@@ -45,7 +38,7 @@ def elementwise(layer: Layer[Elementwise]) -> list[Launch]:
     # Wider than 32 bits is rare and brief, so it takes two registers and leaves the rest whole.
     simd = lanes_for(layer, min(4, max(compute_dtype(dtype).itemsize for dtype in dtypes)))
     destination = Strided(layer.address(output), layer.strides(output))
-    expression = Static((result.name, spelled))
+    expression = spelled_out(layer)
     nest = plan_nest(simd, expression, operands, destination, output.shape)
     # A resizable layer's code must not depend on the extents that change.
     line = math.prod(output.shape[-1:]) if layer.resizable else nest.line
@@ -61,6 +54,21 @@ def elementwise(layer: Layer[Elementwise]) -> list[Launch]:
     if is_ragged(nest.line, simd) and nest.line < output.size and not layer.target.is_device:
         same = ()
     return [Launch(strided_loop, call, nest.rows, bands, in_place=same) for call in nest.calls]
+
+
+def _value_types(layer: Layer[Elementwise]) -> list[np.dtype]:
+    return [x.dtype for x in layer.inputs] + [step.dtype for step in layer.op.steps]
+
+
+def spelled_out(layer: Layer[Elementwise]) -> Static:
+    """The expression, as `evaluate` takes it on this target."""
+    steps, dtypes = layer.op.steps, _value_types(layer)
+    spelled = tuple(
+        (_function(layer, step, dtypes), step.operands, layer.element(step.dtype)) for step in steps
+    )
+    if layer.target.primitives == "x86":
+        spelled = respelled_for_x86(layer, spelled)
+    return Static((name_of(compute_dtype(dtypes[-1] if steps else dtypes[0])), spelled))
 
 
 def _vectors_at_once(layer: Layer[Elementwise], simd: Lanes, line: int) -> int:

@@ -34,10 +34,10 @@ def _run_vectors(
 ) -> None:
     """All are computed before any is stored, so that their loads can come in a row."""
     row, plane, line, element = start
-    results = registers(evaluate(simd, expression, operands, start, count))
+    results = registers(evaluate(simd, expression, operands, start, count, 0))
     for index in unrolled(vectors):
         position = (row, plane, line, element + index * simd.lanes)
-        results[index] = evaluate(simd, expression, operands, position, count)
+        results[index] = evaluate(simd, expression, operands, position, count, 0)
     for index in unrolled(vectors):
         position = (row, plane, line, element + index * simd.lanes)
         store_part(line_start(output, position), results[index], count)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
+from runner.kernels.arguments import Static
 from runner.kernels.elementwise.functions import ON_FLOATS, ON_INTEGERS
 from runner.kernels.simd import lanewise
 from runner.kernels.simd.intrinsics import Intrinsic, intrinsic, members
@@ -20,6 +21,8 @@ from runner.kernels.simd.types import (
     element_of,
     kernel,
 )
+
+ARGUMENT = Static("argument")
 
 
 class Strided(NamedTuple):
@@ -85,17 +88,20 @@ def _static(build: Builder, element: str) -> Typed:
 
 @intrinsic
 def evaluate(
-    simd: LanesType, expression: StaticType, operands: Any, position: Any, count: Any
+    simd: LanesType, expression: StaticType, operands: Any, position: Any, count: Any, argument: Any
 ) -> Intrinsic:
-    """One vector of results. The expression is (the result's type, steps); see Elementwise."""
+    """One vector of results. The expression is (the result's type, steps); see Elementwise.
+    An operand that is ARGUMENT stands for the vector `argument`."""
     element, steps = expression.value
 
     def emit(
-        build: Builder, lanes: Value, _: Value, packed: Value, where: Value, n: Value
+        build: Builder, lanes: Value, _: Value, packed: Value, where: Value, n: Value, given: Value
     ) -> Value:
         width = Typed(simd, lanes)
 
         def fetched(operand: Typed) -> Typed:
+            if isinstance(operand.type, StaticType):
+                return Typed(argument, given)
             if not isinstance(operand.type, types.BaseTuple):
                 like = _static(build, element_of(operand.type))
                 return call_typed(build, lanewise.splat, width, operand, like)

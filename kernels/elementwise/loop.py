@@ -22,11 +22,11 @@ def _run_line(
     whole = length - length % simd.lanes
     for turn in span(0, whole // simd.lanes):
         position = (row, plane, line, turn * simd.lanes)
-        result = evaluate(simd, expression, operands, position, simd.lanes)
+        result = evaluate(simd, expression, operands, position, simd.lanes, 0)
         store_part(line_start(output, position), result, simd.lanes)
     if whole < length:
         position = (row, plane, line, whole)
-        result = evaluate(simd, expression, operands, position, length - whole)
+        result = evaluate(simd, expression, operands, position, length - whole, 0)
         store_part(line_start(output, position), result, length - whole)
 
 

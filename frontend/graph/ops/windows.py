@@ -11,6 +11,7 @@ import numpy as np
 from runner.frontend.errors import require, require_within_limit
 from runner.frontend.graph.contents import remembered
 from runner.frontend.graph.op import Op
+from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.tensor import Array, Tensor, value_range
 from runner.frontend.integers import ceil_div
 
@@ -95,6 +96,15 @@ class Rescale:
 
 
 @dataclass(frozen=True)
+class Activation:
+    """A float32 expression of a Conv's results, for which its one computed input stands. The others
+    are constants with one value, or one for each channel."""
+
+    expression: Elementwise
+    inputs: tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
 class Conv(Op):
     """Convolution: x [N, H, W, C], weights [O, KH, KW, C / groups], bias [O], optional residual.
 
@@ -111,6 +121,7 @@ class Conv(Op):
     groups: int = 1
     clamp: Clamp = Clamp()
     rescale: Rescale | None = None
+    activation: Activation | None = None  # comes last. Only the host's last rewrite sets it.
 
     @property
     def is_pointwise(self) -> bool:

@@ -6,6 +6,7 @@ one small product are then rounded. That can change a result only for a sum that
 by the step from one output value to the next, and every step in a channel's reach is checked.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,8 @@ def biased_epilogue(layer: Layer[Conv], bias: Array, fold: int) -> tuple[Address
         return per_channel(layer, bias + moves, bias.dtype, fold), tables
 
     x, y = layer.input, layer.output
-    key = (*layer.inputs[1:3], layer.op, x.dtype, x.zero_point, y.dtype, y.zero_point, fold)
+    op = replace(layer.op, activation=None) if layer.op.activation else layer.op
+    key = (*layer.inputs[1:3], op, x.dtype, x.zero_point, y.dtype, y.zero_point, fold)
     start, tables = layer.once(key, plan)
     epilogue = plan_epilogue(layer, fold)
     return start, epilogue._replace(scale=scale_split, constants=tables) if tables else epilogue
