@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.frontend.graph.ops.attention import Attention
+from runner.frontend.graph.ops.transformers import Attention
 from runner.frontend.graph.tensor import Tensor
 from runner.kernels.arguments import Address, Extent, Lanes
 from runner.kernels.conv.epilogue import Epilogue, unchanged_into
@@ -25,9 +25,10 @@ from runner.kernels.simd.lanewise import (
     select,
     splat,
 )
-from runner.kernels.simd.memory import load_part, load_repeated, store, store_part
+from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.memory import load_part, load_repeated, store_part
 from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
-from runner.kernels.softmax import LARGEST
+from runner.kernels.softmax import LARGEST, whole_then_rest
 
 QUERIES_TOGETHER = 64
 LOG2_E = math.log2(math.e)
@@ -86,21 +87,18 @@ def _powers(simd: Simd, logits: Pointer, peak: Vector, headroom: int, count: int
 @kernel
 def _to_powers(simd: Simd, keys: Keys, scores: Pointer, factors: Pointer, rows: int) -> None:
     """The softmax of each row but for its factor, which is left for the far fewer outputs."""
-    whole = keys.number - keys.number % simd.lanes
     for row in range(rows):
         line = scores + row * keys.number
         factors[row] = first_lane(fold_line(simd, keys.largest, line, keys.number))
     for row in range(rows):
         line, peak = scores + row * keys.number, load_repeated(simd, factors + row)
         total = splat(simd, 0, peak)
-        for start in range(0, whole, simd.lanes):
-            powers = _powers(simd, line + start, peak, keys.headroom, simd.lanes)
-            store(line + start, powers)
-            total += powers
-        if whole < keys.number:
-            powers = _powers(simd, line + whole, peak, keys.headroom, keys.number - whole)
-            store_part(line + whole, powers, keys.number - whole)
-            total += powers
+        for part in unrolled(2):
+            begin, end, count = whole_then_rest(simd, keys.number, part)
+            for start in range(begin, end, simd.lanes):
+                powers = _powers(simd, line + start, peak, keys.headroom, count)
+                store_part(line + start, powers, count)
+                total += powers
         factors[row] = first_lane(1 / across_lanes(simd, add, total))
 
 

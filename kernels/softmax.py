@@ -46,7 +46,7 @@ def _powers(simd: Simd, source: Pointer, peak: Vector, count: int) -> Vector:
 
 
 @kernel
-def _parts(simd: Simd, length: int, part: int) -> tuple[int, int, int]:
+def whole_then_rest(simd: Simd, length: int, part: int) -> tuple[int, int, int]:
     """(begin, end, count): first the whole vectors, which need no masks, and then the rest."""
     whole = length - length % simd.lanes
     return (whole, length, length - whole) if part else (0, whole, simd.lanes)
@@ -57,7 +57,7 @@ def _factor(simd: Simd, rows: Rows, source: Pointer, destination: Pointer, peak:
     """What a row's powers are multiplied by, or its logarithms are lessened by."""
     total = others = splat(simd, 0, peak)
     for part in unrolled(2):
-        begin, end, count = _parts(simd, rows.length, part)
+        begin, end, count = whole_then_rest(simd, rows.length, part)
         for start in range(begin, end, simd.lanes):
             power = _powers(simd, source + start, peak, count)
             total += power
@@ -77,7 +77,7 @@ def _finish_row(
     simd: Simd, rows: Rows, source: Pointer, destination: Pointer, peak: Vector, factor: Vector
 ) -> None:
     for part in unrolled(2):
-        begin, end, count = _parts(simd, rows.length, part)
+        begin, end, count = whole_then_rest(simd, rows.length, part)
         for start in range(begin, end, simd.lanes):
             if rows.keeps_powers:
                 result = cast(load_part(simd, destination + start, count), peak) * factor

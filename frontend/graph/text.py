@@ -7,8 +7,8 @@ from typing import Any
 
 from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.ops.control import Control
-from runner.frontend.graph.ops.elementwise import Elementwise
-from runner.frontend.graph.ops.windows import Activation, Clamp, Rescale, Sweep
+from runner.frontend.graph.ops.elementwise import Activation, Elementwise
+from runner.frontend.graph.ops.windows import Clamp, Rescale, Sweep
 from runner.frontend.graph.tensor import Tensor
 
 _INFIX = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "less": "<", "equal": "=="}

@@ -16,6 +16,7 @@ from runner.frontend.rewrites import (
     epilogues,
     finishing,
     moves,
+    norms,
     prologues,
     quantization,
     steps,
@@ -56,7 +57,7 @@ _STAGES: tuple[Stage, ...] = (
     _FUSION + rules_in(steps),
     tabulate,
     fit_planes,
-    _FUSION + rules_in(attention, embeddings, finishing, steps),
+    _FUSION + rules_in(attention, norms, embeddings, finishing, steps),
     tabulate,  # again, where branches from one 8-bit tensor have only now become one expression
     (merge_equal_steps,),
     fold_constants,
@@ -72,6 +73,7 @@ _ON_LOOPS = (replace_counters, keep_last_rows, hoist_projections, sink_projectio
 _FOR_HOST = {
     quantization.multiply_wide_integers.name,
     attention.fuse_attention.name,
+    norms.fuse_norm.name,
     merge_equal_steps.name,
     fuse_activation.name,
     finishing.reshape_before_slicing.name,

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.frontend.graph.ops.attention import Attention
 from runner.frontend.graph.ops.axes import MatMul, Softmax
 from runner.frontend.graph.ops.elementwise import Elementwise
+from runner.frontend.graph.ops.transformers import Attention
 from runner.frontend.graph.tensor import Shape, Tensor
 from runner.frontend.graph.terms import Term, unflatten
 from runner.frontend.rewrites.axes import with_rank

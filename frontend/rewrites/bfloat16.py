@@ -7,10 +7,10 @@ import numpy as np
 
 from runner.frontend.graph.bodies import every_node
 from runner.frontend.graph.graph import Graph, Node, State
-from runner.frontend.graph.ops.attention import Attention
 from runner.frontend.graph.ops.axes import Interpolate
 from runner.frontend.graph.ops.control import Control
 from runner.frontend.graph.ops.elementwise import Elementwise
+from runner.frontend.graph.ops.transformers import Attention
 from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Array, Tensor, named_dtype
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from runner.frontend.fixed_point import fixed_point_form
 from runner.frontend.graph.graph import Node
-from runner.frontend.graph.ops.windows import Activation, Conv, Rescale, Rounding
+from runner.frontend.graph.ops.elementwise import Activation
+from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding
 from runner.frontend.graph.tensor import Array, Tensor, value_range
 from runner.kernels.arguments import Address
 from runner.kernels.elementwise.compute import spelled_out
@@ -208,17 +209,22 @@ def plan_epilogue(layer: Layer[Conv], fold: int = 1) -> Epilogue:
         clamp = clamp.within(accumulator_of(layer))
     low, high = map(np.float32 if y.is_float else int, clamp)
     epilogue = Epilogue(scale, constants, low, high, output, layer.pitch(y) * fold)
-    activation = layer.op.activation
-    return _activated(layer, epilogue, activation, fold) if activation else epilogue
+    return activated(layer, epilogue, layer.op.activation, fold)
 
 
-def _activated(layer: Layer[Conv], first: Epilogue, activation: Activation, fold: int) -> Epilogue:
+def activated(
+    layer: Layer[Any], first: Epilogue, activation: Activation | None, fold: int = 1
+) -> Epilogue:
+    if activation is None:
+        return first
+
     def operand(x: Tensor) -> Any:
         if not x.is_constant:
             return ARGUMENT
         if x.size == 1:
             return x.values.ravel()[0]
-        return Strided(per_channel(layer, x.values.ravel(), x.dtype, fold), (0, 0, 0, 1))
+        table = layer.once((x, fold), lambda: per_channel(layer, x.values.ravel(), x.dtype, fold))
+        return Strided(table, (0, 0, 0, 1))
 
     part = layer.part(Node(activation.expression, activation.inputs, (layer.output,)))
     then = Activated(first, spelled_out(part), tuple(map(operand, activation.inputs)))
@@ -233,7 +239,7 @@ def unchanged_into(output: Address, pitch: int, sums: np.dtype = np.dtype("float
     return Epilogue(add_residual, Residual(output, 0), low, high, output, pitch)
 
 
-def per_channel(layer: Layer[Conv], values: Array, dtype: Any, fold: int = 1) -> Any:
+def per_channel(layer: Layer[Any], values: Array, dtype: Any, fold: int = 1) -> Any:
     """A table that a vector may be loaded from at any channel."""
     padding = np.zeros(layer.target.lanes - 1, dtype)
     return layer.constant(np.concatenate([np.tile(values.astype(dtype), fold), padding]))

@@ -154,6 +154,15 @@ class Elementwise(Op):
         return values[-1] if self.steps else values[0]
 
 
+@dataclass(frozen=True)
+class Activation:
+    """A float32 expression that another op applies to its results before it stores them. Its one
+    computed input stands for those. The others have one value, or one for each channel."""
+
+    expression: Elementwise
+    inputs: tuple[Tensor, ...]
+
+
 def _cast(x: Array, dtype: np.dtype) -> Array:
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)

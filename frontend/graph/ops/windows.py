@@ -11,7 +11,7 @@ import numpy as np
 from runner.frontend.errors import require, require_within_limit
 from runner.frontend.graph.contents import remembered
 from runner.frontend.graph.op import Op
-from runner.frontend.graph.ops.elementwise import Elementwise
+from runner.frontend.graph.ops.elementwise import Activation
 from runner.frontend.graph.tensor import Array, Tensor, value_range
 from runner.frontend.integers import ceil_div
 
@@ -93,15 +93,6 @@ class Rescale:
 
     factors: tuple[float, ...]
     rounding: Rounding
-
-
-@dataclass(frozen=True)
-class Activation:
-    """A float32 expression of a Conv's results, for which its one computed input stands. The others
-    are constants with one value, or one for each channel."""
-
-    expression: Elementwise
-    inputs: tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)

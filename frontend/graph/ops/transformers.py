@@ -1,11 +1,26 @@
-"""Scaled dot-product attention. Only a rewrite for the host makes this op."""
+"""The layers of transformers. Only rewrites for the host make these ops."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from runner.frontend.errors import require
 from runner.frontend.graph.op import Op
+from runner.frontend.graph.ops.elementwise import Activation
 from runner.frontend.graph.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Standardize(Op):
+    """x / sqrt(mean(x^2) + epsilon) over the last axis, as in RMS norm. If it `centres`, x first
+    loses its mean, as in layer norm."""
+
+    epsilon: float
+    centres: bool
+    activation: Activation | None = None
+
+    def infer(self, x: Tensor) -> Tensor:
+        require(x.rank and x.is_float and x.size, "cannot standardize {} {}", x.dtype, x.shape)
+        return Tensor(x.shape, x.dtype)
 
 
 @dataclass(frozen=True)
