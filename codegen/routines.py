@@ -28,28 +28,30 @@ class Routine(NamedTuple):
     leaves: tuple[Any, ...]  # constants, or ADDRESS or INTEGER for the next operand
 
     @classmethod
-    def of(cls, function: Any, arguments: tuple[Any, ...], is_resizable: bool = False) -> "Routine":
-        kinds = _operand_kinds(is_resizable)
-        specialised = (_specialised(leaf, isinstance(leaf, kinds)) for leaf in leaves(arguments))
-        return cls(Variant.of(function, arguments), tuple(specialised))
+    def of(cls, function: Any, arguments: tuple[Any, ...]) -> "Routine":
+        return cls.with_operands(function, arguments, is_resizable=False)[0]
+
+    @classmethod
+    def with_operands(
+        cls, function: Any, arguments: tuple[Any, ...], is_resizable: bool
+    ) -> tuple["Routine", list[Address | int]]:
+        kinds = (Address, Varying, Extent) if is_resizable else (Address, Varying)
+        specialised: list[Any] = []
+        operands: list[Address | int] = []
+        for leaf in leaves(arguments):
+            if isinstance(leaf, kinds):
+                specialised.append(ADDRESS if isinstance(leaf, Address) else INTEGER)
+                operands.append(leaf)
+            else:
+                specialised.append(leaf if type(leaf) is int else _compiled_in(leaf))
+        return cls(Variant.of(function, arguments), tuple(specialised)), operands
 
     @property
     def kernel_call(self) -> KernelCall:
         return KernelCall(kernel_symbol(self.variant), self.leaves)
 
 
-def _operand_kinds(is_resizable: bool) -> tuple[type, ...]:
-    return (Address, Varying, Extent) if is_resizable else (Address, Varying)
-
-
-def operands_of(arguments: tuple[Any, ...], is_resizable: bool) -> list[Any]:
-    kinds = _operand_kinds(is_resizable)
-    return [leaf for leaf in leaves(arguments) if isinstance(leaf, kinds)]
-
-
-def _specialised(leaf: Any, is_operand: bool) -> Any:
-    if is_operand:
-        return ADDRESS if isinstance(leaf, Address) else INTEGER
+def _compiled_in(leaf: Any) -> Any:
     if isinstance(leaf, Parameter):
         return PARAMETER
     if isinstance(leaf, int):

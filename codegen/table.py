@@ -1,14 +1,15 @@
 """A plan as a table of calls, which is what the host and a device both run."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from runner.codegen.constants import ConstantPool, Location
+from runner.codegen.constants import ConstantPool
 from runner.codegen.memory import CACHE_LINE, as_bytes
 from runner.codegen.program import BANKS, NUMBER, OPERAND, SCRATCH, Call, Program, Slot
-from runner.codegen.routines import Routine, operands_of, routine_symbol
+from runner.codegen.routines import Routine, routine_symbol
 from runner.frontend.graph.ops.camera import row_reader
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.integers import round_up
@@ -19,6 +20,7 @@ from runner.kernels.arguments import (
     Scratch,
     Varying,
 )
+from runner.kernels.layer import Launch
 from runner.kernels.targets.target import Target
 from runner.planner.plan import Plan, Step
 from runner.planner.tasks import cut_into_tasks, first_state_write, jump_targets, successors
@@ -34,30 +36,39 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
     graph, tasks = plan.graph, cut_into_tasks(plan)
     threads = 1 + max((task.thread for task in tasks), default=0)
 
-    def locate(step: Step, leaf: Address | int) -> Location:
+    def locate(step: Step, leaf: Address | int) -> tuple[int, int]:
+        """As a region and an offset."""
         if not isinstance(leaf, Address):
-            return Location(NUMBER, leaf)
+            return NUMBER, leaf
         if isinstance(leaf.owner, Block):
             region, start = pool.add(leaf.owner)
-            return Location(region, start + leaf.offset)
+            return region, start + leaf.offset
         if isinstance(leaf.owner, Scratch) and threads > 1:
-            return Location(SCRATCH, leaf.offset)
+            return SCRATCH, leaf.offset
         bank, offset = plan.place_in_bank(step, leaf)
-        return Location(BANKS[bank], offset)
+        return BANKS[bank], offset
+
+    @cache
+    def callee(launch: Launch, fixed_rows: tuple[int, ...]) -> tuple[str, list[Address | int]]:
+        """A routine's symbol, and its operands but for the rows. A launch's tasks share them."""
+        rows = map(Extent, fixed_rows) if fixed_rows else (Varying(), Varying())
+        arguments = (*launch.arguments, *rows)
+        routine, operands = Routine.with_operands(launch.function, arguments, target.resizable)
+        symbol = routine_symbol(routine, target)
+        routines[symbol] = routine
+        return symbol, operands if fixed_rows else operands[:-2]
 
     calls: list[Call] = []
-    operands: list[Location] = []
-    symbols: dict[Routine, str] = {}
+    operands: list[tuple[int, int]] = []
+    routines: dict[str, Routine] = {}
     stoppable = first_state_write(plan, tasks)
     later = successors(plan, tasks) if threads > 1 else [()] * len(tasks)
     jumps = jump_targets(plan, tasks)
     for number, (step, thread, cycles, leader) in enumerate(tasks):
-        arguments = _arguments(step, target)
-        routine = Routine.of(step.launch.function, arguments, target.resizable)
-        if routine not in symbols:
-            symbols[routine] = routine_symbol(routine, target)
+        rows, has_fixed_rows = (step.first, step.last), _has_fixed_rows(step, target)
+        symbol, leaves = callee(step.launch, rows if has_fixed_rows else ())
         call = Call(
-            routine=symbols[routine],
+            routine=symbol,
             operands=len(operands),
             layer=step.layer,
             fault=step.launch.fault,
@@ -68,7 +79,7 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
             successors=later[number],
         )
         calls.append(call)
-        operands += [locate(step, leaf) for leaf in operands_of(arguments, target.resizable)]
+        operands += [locate(step, x) for x in (leaves if has_fixed_rows else (*leaves, *rows))]
 
     arena_bytes, scratch_bytes = plan.arena_bytes, 0
     if threads > 1:  # they cannot share the plan's scratch
@@ -92,14 +103,13 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
         initial_state=_initial_state(plan),
         constants=pool.regions(),
     )
-    return Table(program, {symbol: routine for routine, symbol in symbols.items()})
+    return Table(program, routines)
 
 
-def _arguments(step: Step, target: Target) -> tuple[object, ...]:
+def _has_fixed_rows(step: Step, target: Target) -> bool:
     """The host compiles a whole launch's rows in. A device shares code instead, to save flash."""
     is_whole = (step.first, step.last) == (0, step.launch.rows)
-    row = Extent if is_whole and not target.is_device else Varying
-    return (*step.launch.arguments, row(step.first), row(step.last))
+    return is_whole and not (target.is_device or target.resizable)
 
 
 def _slots(plan: Plan, tensors: Iterable[tuple[str, Tensor]]) -> list[Slot]:

@@ -34,7 +34,7 @@ class Scratch:
     """The working memory of the launch that names it."""
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True, slots=True)  # like a Tensor, it is never changed, but is not frozen
 class Address:
     """A pointer to elements of type `element`, `offset` bytes into its owner."""
 
@@ -102,8 +102,7 @@ def describe(argument: Any) -> tuple[Any, ...]:
     if isinstance(argument, int):
         return ("scalar", "int64")
     if isinstance(argument, tuple):
-        cls = type(argument)
-        name = None if cls is tuple else FunctionName(cls.__module__, cls.__name__)
+        name = None if type(argument) is tuple else _name_of(type(argument))
         return ("tuple", name, tuple(map(describe, argument)))
     if isinstance(argument, Address):
         return ("pointer", argument.element, isinstance(argument.owner, Block))
@@ -113,7 +112,12 @@ def describe(argument: Any) -> tuple[Any, ...]:
         return ("static", argument.value)
     if isinstance(argument, Lanes):
         return ("lanes", argument.lanes)
-    return ("function", FunctionName(argument.__module__, argument.__name__))
+    return ("function", _name_of(argument))
+
+
+@cache
+def _name_of(function: Any) -> FunctionName:
+    return FunctionName(function.__module__, function.__name__)
 
 
 class Variant(NamedTuple):
@@ -124,5 +128,4 @@ class Variant(NamedTuple):
 
     @classmethod
     def of(cls, function: Any, arguments: tuple[Any, ...]) -> "Variant":
-        name = FunctionName(function.__module__, function.__name__)
-        return cls(name, tuple(map(describe, arguments)))
+        return cls(_name_of(function), tuple(map(describe, arguments)))

@@ -130,7 +130,7 @@ class Layer(Generic[OpT]):
         self.scratch_bytes = 0
         self._shared = shared
 
-    def part(self, node: Node[T]) -> "Layer[T]":
+    def part(self, node: Node[Any]) -> "Layer[Any]":
         """For a node whose work is done within this layer's launches."""
         return Layer(node, self._shared)
 

@@ -59,7 +59,9 @@ def standardize_rows(
                 means[row] = first_lane(total / norm.length)
         for row in range(rows):
             mean = splat(wide, means[row], norm.epsilon)
-            factors[row] = first_lane(_inverse_deviation(wide, norm, lines + row * norm.length, mean))
+            factors[row] = first_lane(
+                _inverse_deviation(wide, norm, lines + row * norm.length, mean)
+            )
         for row in range(rows):
             for part in unrolled(2):
                 begin, end, count = whole_then_rest(simd, norm.length, part)
@@ -81,4 +83,6 @@ def standardize(layer: Layer[Standardize]) -> Launch:
         activated(layer, unchanged_into(layer.address(y), length), op.activation),
     )
     in_place = (x,) if x.dtype == y.dtype else ()
-    return Launch(standardize_rows, arguments, rows, {x: Band(rows), y: Band(rows)}, in_place=in_place)
+    return Launch(
+        standardize_rows, arguments, rows, {x: Band(rows), y: Band(rows)}, in_place=in_place
+    )

@@ -42,9 +42,12 @@ class Binder:
         self._target = target
         self._forced = forced_kernels(graph, forced)
         self._packed = {} if packed is None else packed
+        self._picked: dict[tuple[Node[Any], Layout], Kernel] = {}
 
     def _pick(self, node: Node[Any], layout: Layout = "dense") -> Kernel:
-        return pick(node, self._target, layout, self._forced.get(node))
+        if (node, layout) not in self._picked:
+            self._picked[node, layout] = pick(node, self._target, layout, self._forced.get(node))
+        return self._picked[node, layout]
 
     def admits(self, node: Node[Any], layout: Layout) -> bool:
         """Whether the node's best kernel takes the layout: a view must not cost a slower one."""

@@ -159,11 +159,14 @@ class Plan:
 
     def place_in_bank(self, step: Step, address: Address) -> tuple[int, int]:
         """`arena_offset`, as a bank and an offset in it."""
-        start = self.arena_offset(step, address) - address.offset
+        offset = self.arena_offset(step, address)
+        if len(self.bank_starts) == 1:
+            return 0, offset
+        start = offset - address.offset
         if isinstance(address.owner, Tensor) and address.owner in self.rolling:
             start = self.offsets[address.owner]  # its row 0 may be below its window's bank
         bank = bank_at(self.bank_starts, start)
-        return bank, self.arena_offset(step, address) - self.bank_starts[bank]
+        return bank, offset - self.bank_starts[bank]
 
     def arena_offset(self, step: Step, address: Address) -> int:
         """Where an address that is not a constant's points during a step.

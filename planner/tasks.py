@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.frontend.graph.ops.jumps import Jump
-from runner.frontend.graph.tensor import Tensor, dense_strides
+from runner.frontend.graph.tensor import Shape, Tensor, dense_strides
 from runner.planner.plan import Plan, Step
 from runner.planner.threads import SMALLEST_TASK, estimated_cycles
 
@@ -81,20 +81,23 @@ def _bytes_touched(plan: Plan, step: Step, tensor: Tensor) -> tuple[int, int]:
         if band
         else (range(1), tensor.size)
     )
-    strides = plan.views[tensor].strides if tensor in plan.views else dense_strides(tensor.shape)
-    axes = [(n, stride) for n, stride in zip(tensor.shape, strides, strict=True) if n > 1]
     if not rows or not tensor.size:
         return 0, 0
-    if all(outer >= n * inner for (_, outer), (n, inner) in pairwise([*axes, (1, 1)])):
-        ends = np.unravel_index(
-            [rows.start * row_size, rows.stop * row_size - 1], tensor.shape or (1,)
-        )
-        low, high = np.dot(strides or (1,), ends).tolist()
-    else:
-        reaches = [(n - 1) * stride for n, stride in axes]
-        low, high = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
+    low, high = rows.start * row_size, rows.stop * row_size - 1
+    if (view := plan.views.get(tensor)) and view.strides != dense_strides(tensor.shape):
+        low, high = _strided_span(tensor.shape, view.strides, low, high)
     start, width = plan.offsets[tensor], tensor.dtype.itemsize
     return start + low * width, start + (high + 1) * width
+
+
+def _strided_span(shape: Shape, strides: Shape, first: int, last: int) -> tuple[int, int]:
+    """The lowest and highest offsets that the elements from `first` to `last` may have."""
+    axes = [(n, stride) for n, stride in zip(shape, strides, strict=True) if n > 1]
+    if all(outer >= n * inner for (_, outer), (n, inner) in pairwise([*axes, (1, 1)])):
+        low, high = np.dot(strides, np.unravel_index([first, last], shape)).tolist()
+        return low, high
+    reaches = [(n - 1) * stride for n, stride in axes]
+    return sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
 
 
 def successors(plan: Plan, tasks: Sequence[Task]) -> list[tuple[int, ...]]:

@@ -19,6 +19,7 @@ from runner.codegen import cache
 from runner.codegen.cores import usable_cores
 from runner.codegen.program import Program
 from runner.codegen.stored import read_program, read_record, write_program, write_record
+from runner.collector import collector_paused
 from runner.frontend.errors import InputError, ModelError
 from runner.frontend.graph.tensor import Array, Shape, Tensor
 from runner.frontend.source import Port, Source
@@ -274,6 +275,7 @@ class Compiler:
     def _resizable_program(self, signature: Signature) -> Program:
         """A little slower than `program`, but its routines serve inputs of other sizes too."""
 
+        @collector_paused()
         def build() -> Program:
             from runner.pipeline import plan_graph, plan_rewritten
             from runner.resizing import Resizer

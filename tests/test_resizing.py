@@ -19,7 +19,9 @@ from tests.test_changing_shapes import save_network
 def described(value, numbers):
     """Plain data, in which a computed tensor is the number of its first mention."""
     if isinstance(value, Tensor):
-        own = value.values.tobytes() if value.is_constant else numbers.setdefault(value, len(numbers))
+        own = (
+            value.values.tobytes() if value.is_constant else numbers.setdefault(value, len(numbers))
+        )
         return repr((value.shape, value.dtype, value.quantization)), own
     if dataclasses.is_dataclass(value):
         parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
@@ -69,11 +71,16 @@ def test_each_op_of_onnx_with_each_of_its_extents_changed(tmp_path):
         first = {port.name: x.shape for port, x in zip(source.inputs, arrays, strict=True)}
         for old in {extent for shape in first.values() for extent in shape if extent < 100}:
             signatures = [
-                {name: tuple(new if n == old else n for n in shape) for name, shape in first.items()}
+                {
+                    name: tuple(new if n == old else n for n in shape)
+                    for name, shape in first.items()
+                }
                 for new in (old, old + 4, old + 11, 2 * old + 20, 1)
             ]
             # Two nodes that are equal at this size only are not merged in a replay.
-            replays += count_replays(source, signatures, Options(skip_rewrites=("merge_duplicates",)))
+            replays += count_replays(
+                source, signatures, Options(skip_rewrites=("merge_duplicates",))
+            )
     assert replays > 6000
 
 

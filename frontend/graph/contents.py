@@ -26,7 +26,8 @@ def content_key(values: Array) -> Hashable:
     if id(owner) not in _DIGESTS:
         _DIGESTS[id(owner)] = hashlib.sha256(owner.ravel("A").view(np.uint8).data).digest()
         weakref.finalize(owner, _DIGESTS.pop, id(owner), None)
-    offset = 0 if values is owner else values.ctypes.data - owner.ctypes.data
+    is_whole = values.nbytes == owner.nbytes and values.flags.forc
+    offset = 0 if is_whole else values.ctypes.data - owner.ctypes.data
     return _DIGESTS[id(owner)], offset, values.shape, values.strides, values.dtype
 
 

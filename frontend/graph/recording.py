@@ -39,7 +39,7 @@ class Recording(Generic[T]):
 
     def replay(self, extents: Sequence[int]) -> T | None:
         """None if the code would have taken another path for these, or raised."""
-        slots = [*extents, *self._slots[len(extents) :]]
+        slots: list[Any] = [*extents, *self._slots[len(extents) :]]
         try:
             for result, function, operands in self._steps:
                 slots[result] = function(*[slots[n] for n in operands])
@@ -141,7 +141,8 @@ class _Recorder:
         self.steps: list[_Step] = []
         self.is_whole = True
         self._slots: dict[Hashable, int] = {}  # of plain values and of steps, so each is there once
-        self._results: dict[Hashable, Any] = {}
+        self._results: dict[int, Any] = {}
+        self._first_slots: dict[Hashable, int] = {}  # by value and probe
         self._held: list[Any] = []  # so that no `id` is used twice
 
     def given(self, extents: Sequence[int], probe: Sequence[int]) -> list[int]:
@@ -195,19 +196,25 @@ class _Recorder:
         """What the recorded code gets for a step's value."""
         value, probe, made = self.values[slot], self.probes[slot], Recorded(self, slot)
         if not _is_same(value, probe):
+            if _is_size(value) and _is_size(probe):
+                # Most sizes are worked out many times over, and then need only one set of steps.
+                first = self._first_slots.setdefault((value, probe), slot)
+                if first != slot:
+                    self._step(_require_same, (slot, first))
+                    return self._result(first)
             if isinstance(value, tuple | list):
                 parts = [self.call(operator.getitem, made, n) for n in range(len(value))]
                 self._step(_require_same, (self._step(len, (slot,)), self.slot_of(len(value))))
                 return _taken_apart(value)[0](*parts)
-            if type(value) in (int, range, bytes) and type(probe) is type(value):
-                # Most sizes are worked out many times over, and then need only one set of steps.
-                first = self._results.setdefault((value, probe), made)
-                self._step(_require_same, (slot, first.slot))
-                return first
             if type(value) in (int, float, range, bytes, np.ndarray):
                 return made
         self._step(_require_same, (slot, self.slot_of(value)))
         return value
+
+
+def _is_size(value: Any) -> bool:
+    is_shape = type(value) is tuple and all(type(n) is int for n in value)
+    return is_shape or type(value) in (int, range, bytes)
 
 
 def _taken_apart(value: Any) -> tuple[Callable[..., Any], Sequence[Any]]:
@@ -263,5 +270,5 @@ def _is_same(a: Any, b: Any) -> bool:
 
 
 def _require_same(a: Any, b: Any) -> None:
-    if not _is_same(a, b):
+    if a is not b and not _is_same(a, b):
         raise ValueError("another path")

@@ -5,9 +5,11 @@ a tile's epilogue they have been measured to take up to twice as long.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.elementwise import TRANSCENDENTAL_COST, Activation, Elementwise
 from runner.frontend.graph.ops.transformers import Standardize
 from runner.frontend.graph.ops.windows import Conv
@@ -23,7 +25,8 @@ def fuse_activation(site: Site[Elementwise]) -> Tensor | None:
     op, computed = site.op, [x for x in site.inputs if not x.is_constant]
     if len(computed) != 1 or (x := computed[0]).shape != site.output.shape:
         return None
-    node = site.sole_producer(x, Conv) or site.sole_producer(x, Standardize)
+    node: Node[Any] | None = site.sole_producer(x, Conv)
+    node = node or site.sole_producer(x, Standardize)
     if node is None or node.op.activation:
         return None
     is_short = op.functions <= _FUNCTIONS and op.cost < TRANSCENDENTAL_COST

@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.windows import Conv
-from runner.frontend.graph.tensor import Array
+from runner.frontend.graph.tensor import Array, name_of
 from runner.kernels.arguments import Address
 from runner.kernels.conv.epilogue import accumulator_of, bias_comes_last
 from runner.kernels.images import Image, pixel_at
@@ -40,7 +40,7 @@ def has_constant_weights(node: Node[Conv], target: Target) -> bool:
 
 def has_bfloat16_dot(node: Node[Conv], target: Target) -> bool:
     x, weights = node.inputs[:2]
-    return x.dtype.name == weights.dtype.name == "bfloat16" and target.has("avx512bf16")
+    return name_of(x.dtype) == name_of(weights.dtype) == "bfloat16" and target.has("avx512bf16")
 
 
 def choose_operands(layer: Layer[Conv], pairs_bfloat16: bool = True) -> Operands:
@@ -51,7 +51,7 @@ def choose_operands(layer: Layer[Conv], pairs_bfloat16: bool = True) -> Operands
     staged = (
         x.dtype if pairs_bfloat16 and has_bfloat16_dot(layer.node, layer.target) else np.float32
     )
-    stored = weights.dtype if weights.dtype.name == "bfloat16" else np.float32
+    stored = weights.dtype if name_of(weights.dtype) == "bfloat16" else np.float32
     values = weights.values.astype(stored, copy=False)
     return Operands(np.dtype(staged), 0, 0, values, bias.values.astype(np.float32))
 

@@ -21,8 +21,9 @@ class Grid(NamedTuple):
     @classmethod
     def of(cls, plan: Plan, tensor: Tensor) -> "Grid":
         width, view = tensor.dtype.itemsize, plan.views.get(tensor)
-        strides = (n * width for n in (view.strides if view else dense_strides(tensor.shape)))
-        return cls(0, (), (), width).part(plan.offsets[tensor], tensor.shape, tuple(strides))
+        strides = view.strides if view else dense_strides(tensor.shape)
+        in_bytes = [s * width if n > 1 else 0 for n, s in zip(tensor.shape, strides, strict=True)]
+        return cls(plan.offsets[tensor], tensor.shape, tuple(in_bytes), width)
 
     def part(self, offset: int, shape: Shape, strides: Shape) -> "Grid":
         strides = tuple(s if n > 1 else 0 for n, s in zip(shape, strides, strict=True))
@@ -33,7 +34,7 @@ class Grid(NamedTuple):
         for extent, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
             dense = dense and (extent == 1 or stride == size)
             size, reach = size * extent, (extent - 1) * stride
-            low, high = low + min(reach, 0), high + max(reach, 0)
+            low, high = (low + reach, high) if reach < 0 else (low, high + reach)
         if dense or not size:
             return Region(self.address, 0, size)
         return Region(self.address, low, high, (*self.shape, self.width), (*self.strides, 1))
@@ -60,7 +61,8 @@ def is_true_view(plan: Plan, node: Node[Any]) -> bool:
     x = Grid.of(plan, node.input)
     match node.op:
         case Reshape():
-            return x.region() == Grid.of(plan, y).region() and not x.region().shape
+            region = x.region()
+            return region == Grid.of(plan, y).region() and not region.shape
         case Slice(ranges):
             pairs = list(zip(ranges, x.strides, strict=True))
             start = sum(kept.start * stride for kept, stride in pairs)
