@@ -1,5 +1,8 @@
 """Models whose input shapes are open, called with one size after another."""
 
+import gc
+import itertools
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -7,7 +10,7 @@ import pytest
 from onnx import numpy_helper
 
 import runner
-from runner import compiler, pipeline, programs
+from runner import compiler, pipeline, programs, resizing
 from runner.kernels.conv.host import tiled
 from tests.support.platforms import IS_WINDOWS
 
@@ -63,6 +66,15 @@ def forbid(monkeypatch, module, name):
 
 
 SIZES = [(40 + n, 70 - 3 * n // 2) for n in range(20)]
+
+
+def test_a_size_like_an_earlier_one_is_not_read_or_rewritten(path, monkeypatch):
+    model, peer = runner.load(path), onnxruntime.InferenceSession(path)
+    assert_equals_peer(model, peer, [(40, 70), (44, 50)])
+    for module, name in itertools.product((pipeline, resizing), ("translate", "rewrite")):
+        forbid(monkeypatch, module, name)
+    assert_equals_peer(model, peer, [(48, 62), (60, 34)])
+    assert gc.isenabled()
 
 
 def test_new_sizes_need_no_new_code_and_no_new_weights(path, monkeypatch):

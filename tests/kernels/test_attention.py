@@ -77,6 +77,17 @@ def test_heads_are_read_where_they_lie(length, depth):
     assert_matches_onnxruntime(make_model(nodes, feeds, constants), feeds, tolerance=2e-5)
 
 
+@pytest.mark.parametrize(("axis", "is_fused"), [(3, True), (2, False)])
+def test_the_softmax_of_older_onnx_which_joins_axes(axis, is_fused, tmp_path):
+    feeds = {"q": normal(2, 3, 5, 4), "k": normal(2, 3, 4, 7), "v": normal(2, 3, 7, 6)}
+    nodes = f"s = MatMul (q, k) shares = Softmax <axis = {axis}> (s) y = MatMul (shares, v)"
+    graph = make_model(nodes, feeds, opset=11)
+    (path := tmp_path / "model.onnx").write_bytes(graph.SerializeToString())
+    model, (expected,) = runner.load(path), run_onnxruntime(graph, feeds)
+    np.testing.assert_allclose(model.run(feeds)["y"], expected, rtol=2e-5, atol=2e-5)
+    assert ("attention" in kernels_of(model, feeds)) == is_fused
+
+
 def test_queries_of_no_depth():
     feeds = {"q": normal(2, 3, 0), "k": normal(2, 0, 5), "v": normal(2, 5, 4)}
     nodes = "scores = MatMul (q, k) shares = Softmax (scores) y = MatMul (shares, v)"

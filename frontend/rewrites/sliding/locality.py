@@ -11,6 +11,7 @@ from runner.frontend.graph.ops.axes import ArgReduce, Gather, Interpolate, Reduc
 from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Concat, Pad, Reshape, Slice, Transpose
 from runner.frontend.graph.ops.quantized_softmax import QuantizedSoftmax
+from runner.frontend.graph.ops.transformers import Standardize
 from runner.frontend.graph.ops.windows import Conv, Pool, Sweep
 from runner.frontend.graph.tensor import Shape, Tensor
 
@@ -54,7 +55,7 @@ def locality(node: Node[Any], axes: Mapping[Tensor, int]) -> Local:
             return Local(axis, Sweep(stride=op.ranges[axis].step, before=-op.ranges[axis].start))
         case Pad():
             return Local(axis, Sweep(before=op.amounts[axis][0], after=op.amounts[axis][1]))
-        case Softmax() | QuantizedSoftmax() if axis < node.input.rank - 1:
+        case Softmax() | QuantizedSoftmax() | Standardize() if axis < node.input.rank - 1:
             return Local(axis)
         case Reduce() | ArgReduce() | Gather() | Interpolate() if op.axis != axis:
             return Local(axis + (node.output.rank - node.input.rank) * (op.axis < axis))
