@@ -102,6 +102,16 @@ def divide_by_power_of_two(step: Term) -> Term | None:
     return x * (1 / divisor) if abs(fraction) == 0.5 and abs(exponent) < 100 else None
 
 
+@rewrite_steps("erf")
+def multiply_inside_erf(step: Term) -> Term | None:
+    """GELU divides by the root of 2. The reciprocal's rounding is less than erf's own error."""
+    (quotient,) = step.operands
+    divisor = scalar(quotient.operands[1].tensor) if quotient.function == "divide" else None
+    if divisor is None or not 1e-30 < abs(divisor) < 1e30:
+        return None
+    return apply("erf", quotient.operands[0] * (1 / divisor))
+
+
 @rewrite_steps("cast")
 def remove_idle_casts(step: Term) -> Term | None:
     (x,) = step.operands

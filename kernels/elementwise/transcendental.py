@@ -58,16 +58,16 @@ _ERFC = (
     4.241102056e-02, 2.377258138e-02, -1.183971842e-01, -1.078305013e-01, 1.811953813e-01,
     5.480225343e-01, 7.262697619e-01, 6.437213212e-01, 4.216127075e-01,
 )  # fmt: skip
-# Another, of log(erfc(x)) from 1/2 to 4, which is enough for erf and needs no division.
-_LOG_ERFC = (
-    2.213611280e-04, -3.281682074e-03, 2.312720205e-02, -1.056859203e-01,
-    -6.353174218e-01, -1.128703251e+00, 3.423124487e-05,
+# Minimax fits of log2(erfc(x)) / x from 0 to 4, for erf, and of (2^x - 1) / x from -1/2 to 1/2.
+_LOG2_ERFC = (
+    -5.975324530e-05, 5.573502858e-04, -1.828159904e-03, -2.651174436e-04,
+    2.785221115e-02, -1.483215690e-01, -9.184446931e-01, -1.627907038e+00,
+)  # fmt: skip
+_EXP2M1 = (
+    1.538189390e-04, 1.338739181e-03, 9.618311189e-03,
+    5.550367385e-02, 2.402264923e-01, 6.931471825e-01,
 )  # fmt: skip
 _ATANH = (2 / 11, 2 / 9, 2 / 7, 2 / 5, 2 / 3)
-# The Taylor series, for small arguments.
-_ERF = tuple(
-    2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(5, -1, -1)
-)
 
 
 @kernel
@@ -165,8 +165,12 @@ def log1p(x: Vector) -> Vector:
 
 @kernel
 def sigmoid(x: Vector) -> Vector:
-    small = exp_of_negative(-absolute(x))
-    return select(x < 0.0, small, 1.0) / (1.0 + small)
+    """exp(-|x|) is taken as a Padé quotient, which then shares the sigmoid's one division."""
+    power, rest = _split_exponent(maximum(-absolute(x), -104.0), -0.0)
+    square = rest * rest
+    even, odd = multiply_add(square, 12.0, 120.0), rest * (square + 60.0)
+    numerator, denominator = scale_by_power(even + odd, power), even - odd
+    return select(x < 0.0, numerator, denominator) / (numerator + denominator)
 
 
 @kernel
@@ -193,8 +197,13 @@ def erfc(x: Vector) -> Vector:
 
 @kernel
 def erf(x: Vector) -> Vector:
-    large = copy_sign(1.0 - exp(polynomial(minimum(absolute(x), 4.0), _LOG_ERFC)), x)
-    return select(absolute(x) < 0.5, x * polynomial(x * x, _ERF), large)
+    """1 - 2^log2(erfc(|x|)), in an order that loses nothing near 0."""
+    size = minimum(absolute(x), 4.0)
+    exponent = size * polynomial(size, _LOG2_ERFC)
+    power = round_to_int(exponent)
+    rest = exponent - cast(power, x)
+    whole = scale_by_power(copy_sign(1.0, size), power)
+    return copy_sign(multiply_add(polynomial(rest, _EXP2M1), -(rest * whole), 1.0 - whole), x)
 
 
 @kernel

@@ -33,6 +33,11 @@ def input_kept_alive(build):
     return build.elementwise(term(build.input(6)) - zero)
 
 
+@case("multiply_inside_erf", "Elementwise")
+def erf_as_in_gelu(build):
+    return build.elementwise(apply("erf", term(build.input(6)) / 2**0.5))
+
+
 @case("divide_by_power_of_two", "Elementwise")
 def quarter(build):
     return build.elementwise(term(build.input(6)) / -4)
