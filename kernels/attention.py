@@ -129,10 +129,10 @@ def attend(
         head, top, count = next_band(bands, row, last)
         source = q.data + (head * q.step + top * q.pitch)
         epilogue = _from_query(into_scores, head, top)
-        multiply_band(simd, scoring, source, head, epilogue, 0, count)
+        multiply_band(simd, scoring, source, head, top == 0, epilogue, 0, count)
         _to_powers(wide, keys, scores, factors, count)
         start = head * output_step + top * into_output.pitch
-        multiply_band(simd, mixing, scores, head, _further(into_output, start), 0, count)
+        multiply_band(simd, mixing, scores, head, top == 0, _further(into_output, start), 0, count)
         row += count
 
 
@@ -151,9 +151,10 @@ def attention(layer: Layer[Attention]) -> Launch:
     (heads, queries, _), keys = q.shape, k.shape[2]
     most = min(queries, QUERIES_TOGETHER)
     scores = layer.scratch("float32", most * keys)
-    scoring, _ = plan_matrices(layer, q, layer.address(q), k, most, most)
+    has_bands = queries > most and not layer.resizable
+    scoring = plan_matrices(layer, q, layer.address(q), k, most, has_bands)
     shares = Tensor((1, most, keys), np.dtype(np.float32))
-    mixing, _ = plan_matrices(layer, shares, scores, v, most, most)
+    mixing = plan_matrices(layer, shares, scores, v, most, has_bands)
     tiled = math.lcm(scoring.product.tile.pixels, mixing.product.tile.pixels)
     into_scores = unchanged_into(scores, Extent(keys))
     into_output = unchanged_into(layer.address(y), Extent(layer.strides(y)[1]))
@@ -166,7 +167,7 @@ def attention(layer: Layer[Attention]) -> Launch:
         mixing,
         into_output._replace(scale=_normalize, constants=layer.scratch("float32", most)),
         Extent(layer.strides(y)[0]),
-        Bands(Extent(queries), Extent(most), tiled, Extent(queries)),
+        Bands(Extent(queries), scoring.band, tiled, Extent(queries)),
     )
     by_head = {q, k, v, y}.difference(layer.inputs[3:])
     return Launch(attend, arguments, heads, dict.fromkeys(by_head, Band(heads)))

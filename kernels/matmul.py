@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.frontend.graph.ops.axes import MatMul
 from runner.frontend.graph.tensor import Tensor, compute_dtype
-from runner.frontend.integers import ceil_div
+from runner.frontend.integers import ceil_div, round_up
 from runner.kernels.arguments import Address, Extent
 from runner.kernels.conv.epilogue import Epilogue, unchanged_into
 from runner.kernels.conv.host.product import (
@@ -57,11 +57,14 @@ class Matrices(NamedTuple):
     block: int  # columns at a time
     product: Product
     zeros: Pointer
+    # The staged elements of a column, if all blocks are kept for a matrix's later bands. Else 0.
+    kept: int
+    band: int  # the most left rows to take at a time
 
 
 @kernel
 def _stage_columns(
-    simd: Simd, b: Operand, source: Pointer, product: Product, rows: int, count: int
+    simd: Simd, into: Pointer, b: Operand, source: Pointer, product: Product, rows: int, count: int
 ) -> None:
     depth, parts = dot_depth(b.staged), registers(splat(simd, 0, b.staged))
     for group in range(product.reduction.groups):
@@ -72,7 +75,7 @@ def _stage_columns(
                     values = load_part(simd, source + (row * b.pitch + vector * simd.lanes), count)
                     parts[part] = cast(values, b.staged)
             place = group * product.group_step + vector * simd.lanes * depth
-            store(b.staged + place, interleave(parts))
+            store(into + place, interleave(parts))
 
 
 @kernel
@@ -81,12 +84,14 @@ def multiply_band(
     matrices: Matrices,
     source: Pointer,
     matrix: int,
+    is_new: int,
     epilogue: Epilogue,
     row: int,
     rows: int,
 ) -> None:
-    """The left rows from `source` on, times one of the right matrices, for outputs from `row`."""
-    a, b, block, product, zeros = matrices
+    """The left rows from `source` on, times one of the right matrices, for outputs from `row`.
+    That matrix `is_new` unless the band before had it too."""
+    a, b, block, product, zeros, kept, _ = matrices
     left, depth, columns = reinterpret(source, a.staged), a.columns, b.columns
     if a.is_staged:
         left, wide = reinterpret(a.staged, a.staged), in_groups(simd, a.staged)
@@ -97,8 +102,9 @@ def multiply_band(
         source_columns = b.data + (matrix * b.step + column)
         right = reinterpret(source_columns, b.staged)
         if b.is_staged:
-            right = reinterpret(b.staged, b.staged)
-            _stage_columns(simd, b, source_columns, product, depth, block)
+            right = reinterpret(b.staged, b.staged) + start * kept
+            if is_new or not kept:
+                _stage_columns(simd, right, b, source_columns, product, depth, block)
         filters = Filters(right, zeros + -column, column, block)
         multiply_rows(simd, product, left, filters, epilogue, row, rows)
 
@@ -111,7 +117,7 @@ def multiply_matrices(
     while row < last * bands.unit:
         matrix, position, rows = next_band(bands, row, last)
         source = a.data + (matrix * a.step + position * a.pitch)
-        multiply_band(simd, matrices, source, matrix, epilogue, row, rows)
+        multiply_band(simd, matrices, source, matrix, True, epilogue, row, rows)
         row += rows
 
 
@@ -131,15 +137,11 @@ def _choose_tile(layer: Layer[Any], rows: int, columns: int, groups: int, sum_by
 
 
 def plan_matrices(
-    layer: Layer[Any], a: Tensor, left: Address, b: Tensor, rows: int, band: int | None = None
-) -> tuple[Matrices, int]:
-    """`a` lies at `left`, and tiles are for `rows` of it. Also gives the most rows to take at a
-    time, unless `band` sets that."""
-    (_, depth, columns), lanes, sums = (
-        b.shape,
-        layer.target.lanes,
-        compute_dtype(layer.output.dtype),
-    )
+    layer: Layer[Any], a: Tensor, left: Address, b: Tensor, rows: int, keeps_staged: bool = False
+) -> Matrices:
+    """`a` lies at `left`, and at most `rows` of it are taken at a time."""
+    (_, depth, columns), lanes = b.shape, layer.target.lanes
+    sums = compute_dtype(layer.output.dtype)
     in_pairs = sums == np.int32 and all(np.can_cast(x.dtype, np.int16) for x in (a, b))
     staged = np.dtype(np.int16) if in_pairs else sums
     per_group = max(1, 4 // staged.itemsize)
@@ -154,7 +156,8 @@ def plan_matrices(
     stages_b = b.dtype != staged or in_pairs or columns < lanes or is_scattered
     budget = DEVICE_BAND_BYTES if layer.target.is_device else 4 * L1_BYTES
     fitting = max(budget // max(1, line * staged.itemsize), 2 * tile.pixels - 1)
-    band = band or (min(rows, fitting) if stages_a else rows)
+    band = min(rows, fitting) if stages_a else rows
+    held_columns = round_up(columns, block) if keeps_staged else block
 
     def operand(x: Tensor, data: Address, staged_size: int, is_staged: bool) -> Operand:
         step, pitch, _ = layer.strides(x)
@@ -165,26 +168,27 @@ def plan_matrices(
     group_step = block * per_group if stages_b else Extent(layer.strides(b)[1])
     pixel_step = Extent(line if stages_a else layer.strides(a)[1])
     reduction = Reduction(1, 0, 1, 0, Extent(groups))
-    matrices = Matrices(
+    return Matrices(
         operand(a, left, band * line, stages_a),
-        operand(b, layer.address(b), line * block, stages_b),
+        operand(b, layer.address(b), line * held_columns, stages_b),
         block if columns >= block else Extent(columns),
         Product(tile, reduction, 1, pixel_step, 0, True, False, True, group_step),
         layer.constant(np.zeros(block, sums)),
+        Extent(line) if keeps_staged else 0,
+        Extent(band),
     )
-    return matrices, band
 
 
 @register(MatMul)
 def matmul(layer: Layer[MatMul]) -> Launch:
     (a, b), y = layer.inputs, layer.output
     batch, rows, columns = y.shape
-    matrices, band = plan_matrices(layer, a, layer.address(a), b, rows)
+    matrices = plan_matrices(layer, a, layer.address(a), b, rows)
     pixels = matrices.product.tile.pixels
     arguments = (
         layer.simd,
         matrices,
-        Bands(Extent(rows), Extent(band), pixels, Extent(rows if batch > 1 else 1)),
+        Bands(Extent(rows), matrices.band, pixels, Extent(rows if batch > 1 else 1)),
         unchanged_into(layer.address(y), Extent(columns), compute_dtype(y.dtype)),
     )
     if batch > 1:

@@ -43,6 +43,7 @@ def kernels_of(model, feeds):
         pytest.param(MASKED, 5, 9, 3, (5, 1), False, marks=slow),
         pytest.param(MASKED, 1, 130, 32, (2, 3, 1, 130), True, marks=slow),
         pytest.param("logits = Add (mask, scores)", 200, 300, 40, (300,), True, marks=slow),
+        ("logits = Identity (scores)", 150, 270, 35, (1,), True),  # staged once for three bands
         pytest.param("logits = Mul (root, scores)", 65, 1, 1, (1,), True, marks=slow),
         pytest.param("logits = Identity (scores)", 129, 64, 8, (1,), True, marks=slow),
     ],
