@@ -13,7 +13,7 @@ from runner.kernels.conv.host.product import Bands, next_band
 from runner.kernels.elementwise.transcendental import polynomial
 from runner.kernels.layer import Band, Launch, Layer
 from runner.kernels.matmul import Matrices, multiply_band, plan_matrices
-from runner.kernels.reduce import Fold, across_lanes, add, fold_line
+from runner.kernels.reduce import Fold, across_lanes, add, fold_line, whole_then_rest
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import (
     cast,
@@ -28,7 +28,7 @@ from runner.kernels.simd.lanewise import (
 from runner.kernels.simd.loops import unrolled
 from runner.kernels.simd.memory import load_part, load_repeated, store_part
 from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
-from runner.kernels.softmax import LARGEST, whole_then_rest
+from runner.kernels.softmax import LARGEST
 
 QUERIES_TOGETHER = 64
 LOG2_E = math.log2(math.e)

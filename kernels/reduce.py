@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.frontend.graph.ops.axes import ArgReduce, Reduce, around
+from runner.frontend.graph.ops.axes import Reduce, around
 from runner.frontend.graph.tensor import compute_dtype, value_range
 from runner.kernels.arguments import Extent, Lanes
 from runner.kernels.elementwise.functions import maximum, minimum
@@ -13,7 +13,6 @@ from runner.kernels.registry import register
 from runner.kernels.simd import lanewise
 from runner.kernels.simd.lanewise import (
     cast,
-    first_lane,
     lane_numbers,
     select,
     splat,
@@ -73,6 +72,13 @@ def across_groups(combine: Function, x: Vector, width: int) -> Vector:
 @kernel
 def across_lanes(simd: Simd, combine: Function, x: Vector) -> Vector:
     return across_groups(combine, x, simd.lanes)
+
+
+@kernel
+def whole_then_rest(simd: Simd, length: int, part: int) -> tuple[int, int, int]:
+    """(begin, end, count): first the whole vectors, which need no masks, and then the rest."""
+    whole = length - length % simd.lanes
+    return (whole, length, length - whole) if part else (0, whole, simd.lanes)
 
 
 @kernel
@@ -147,43 +153,3 @@ def reduce(layer: Layer[Reduce]) -> Launch:
         is_mean,
     )
     return Launch(reduce_axis, arguments, outer, {x: Band(outer), y: Band(outer)})
-
-
-@kernel
-def find_extreme(
-    one: Simd,
-    x: Pointer,
-    y: Pointer,
-    extent: int,
-    inner: int,
-    largest: int,
-    last_on_ties: int,
-    first: int,
-    last: int,
-) -> None:
-    for row in range(first, last):
-        for column in range(inner):
-            source = x + (row * extent * inner + column)
-            best, position = load(one, source), 0
-            for index in range(1, extent):
-                value = load(one, source + index * inner)
-                better = value > best if largest else value < best
-                if first_lane(better) or (last_on_ties and first_lane(value == best)):
-                    best, position = value, index
-            y[row * inner + column] = position
-
-
-@register(ArgReduce)
-def arg_reduce(layer: Layer[ArgReduce]) -> Launch:
-    x, y, op = layer.input, layer.output, layer.op
-    outer, extent, inner = around(x.shape, op.axis)
-    arguments = (
-        Lanes(1),
-        layer.address(x),
-        layer.address(y),
-        extent,
-        inner,
-        op.kind == "max",
-        op.last_on_ties,
-    )
-    return Launch(find_extreme, arguments, outer, {x: Band(outer), y: Band(outer)})

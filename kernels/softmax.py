@@ -20,6 +20,7 @@ from runner.kernels.reduce import (
     fold_of,
     larger,
     several_vectors,
+    whole_then_rest,
 )
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, first_lane, lane_numbers, select, splat
@@ -43,13 +44,6 @@ class Rows(NamedTuple):
 def _powers(simd: Simd, source: Pointer, peak: Vector, count: int) -> Vector:
     powers = exp_of_negative(cast(load_part(simd, source, count), peak) - peak)
     return select(lane_numbers(simd) < count, powers, 0)
-
-
-@kernel
-def whole_then_rest(simd: Simd, length: int, part: int) -> tuple[int, int, int]:
-    """(begin, end, count): first the whole vectors, which need no masks, and then the rest."""
-    whole = length - length % simd.lanes
-    return (whole, length, length - whole) if part else (0, whole, simd.lanes)
 
 
 @kernel

@@ -9,7 +9,7 @@ from runner.frontend.graph.ops.transformers import Standardize
 from runner.kernels.arguments import Extent, Lanes
 from runner.kernels.conv.epilogue import Epilogue, activated, finish, unchanged_into
 from runner.kernels.layer import Band, Launch, Layer
-from runner.kernels.reduce import Fold, across_lanes, add, fold_line, fold_of
+from runner.kernels.reduce import Fold, across_lanes, add, fold_line, fold_of, whole_then_rest
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import (
     first_lane,
@@ -22,7 +22,7 @@ from runner.kernels.simd.lanewise import (
 from runner.kernels.simd.loops import unrolled
 from runner.kernels.simd.memory import load_part, registers
 from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
-from runner.kernels.softmax import ROWS_TOGETHER, whole_then_rest
+from runner.kernels.softmax import ROWS_TOGETHER
 
 
 class Norm(NamedTuple):

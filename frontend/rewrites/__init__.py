@@ -17,6 +17,7 @@ from runner.frontend.rewrites import (
     finishing,
     moves,
     norms,
+    pools,
     prologues,
     quantization,
     steps,
@@ -54,7 +55,7 @@ _FUSION = (
 _STAGES: tuple[Stage, ...] = (
     rules_in(moves, transposes),
     merge_duplicates,
-    _FUSION + rules_in(steps),
+    _FUSION + rules_in(pools, steps),
     tabulate,
     fit_planes,
     _FUSION + rules_in(attention, norms, embeddings, finishing, steps),

@@ -61,6 +61,27 @@ def test_reductions(case):
     np.testing.assert_array_equal(y, x.argmax(2, keepdims=True))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_the_place_of_an_extreme_among_ties(case, dtype):
+    run, extent, normal = case
+    x = normal(2, extent, extent).round().astype(dtype)
+    ops = [ArgReduce("max", 1), ArgReduce("min", 2), ArgReduce("max", 2, last_on_ties=True)]
+    expected = [x.argmax(1), x.argmin(2), extent - 1 - x[..., ::-1].argmax(2)]
+    results = run(lambda build, x: [build.add(op, x, dtype=np.int64) for op in ops], x=x)
+    for y, wanted in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(y.reshape(wanted.shape), wanted)
+
+
+def test_only_a_leading_nan_is_an_extreme(case):
+    """As in TFLite and ONNX Runtime, where nothing compares better than it."""
+    run, extent, normal = case
+    x = normal(3, extent)
+    x[0, 0] = x[1, extent // 2] = np.nan
+    x[2] = -np.inf
+    (y,) = run(lambda build, x: build.add(ArgReduce("max", 1), x), x=x)
+    assert y.ravel().tolist() == [0, np.nanargmax(x[1]) if extent > 1 else 0, 0]
+
+
 def test_softmax(case):
     run, extent, normal = case
     x = normal(3, extent) + 1000

@@ -19,7 +19,7 @@ SPELLINGS = {
         True,
     ),
     "rms": (
-        f"squares = Mul (x, x) {DEVIATION} over = Reciprocal (root) normed = Mul (over, x) {AFFINE}",
+        f"squares = Mul (x, x) {DEVIATION} by = Reciprocal (root) normed = Mul (by, x) {AFFINE}",
         True,
     ),
     "not centred above the line": (

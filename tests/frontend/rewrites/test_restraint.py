@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from runner.frontend.compose import activations, shapes
-from runner.frontend.graph.ops.windows import Clamp
+from runner.frontend.graph.ops.windows import Clamp, Pool
 from runner.frontend.graph.terms import clip, maximum, term
 from runner.frontend.quantized.encoding import dequantize
+from tests.frontend.rewrites.cases.pools import HALVING, scaled_then_pooled
 from tests.frontend.rewrites.cases.shared import pruned
 from tests.support.rewriting import rewritten
 from tests.support.sketch import Sketch
@@ -42,6 +43,12 @@ LEFT_ALONE = {
     "reversal": lambda b: shapes.index_axis(b, image(b), 1, slice(None, None, -1)),
     "small costly operand": lambda b: term(image(b)) * b.elementwise(activations.tanh(b.input(4))),
     "cheap 8-bit expression": lambda b: dequantize(b, b.quantized_input(64)),
+    "pool after a falling channel": lambda b: scaled_then_pooled(b, (3, 0, -1, 7)),
+    "pool after a gain by column": lambda b: scaled_then_pooled(b, np.ones((7, 4))),
+    "average after a gain": lambda b: scaled_then_pooled(b, pool=Pool("average", HALVING, HALVING)),
+    "pool that clamps": lambda b: scaled_then_pooled(
+        b, pool=Pool("max", HALVING, HALVING, Clamp(0))
+    ),
 }
 
 
