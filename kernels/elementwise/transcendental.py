@@ -167,8 +167,8 @@ def log1p(x: Vector) -> Vector:
 def sigmoid(x: Vector) -> Vector:
     """exp(-|x|) is taken as a Padé quotient, which then shares the sigmoid's one division."""
     power, rest = _split_exponent(maximum(-absolute(x), -104.0), -0.0)
-    square = rest * rest
-    even, odd = multiply_add(square, 12.0, 120.0), rest * (square + 60.0)
+    even = multiply_add(rest, rest, 10.0)  # the square alone could be subnormal, which is slow
+    odd = rest * multiply_add(even, 1 / 12, 50 / 12)
     numerator, denominator = scale_by_power(even + odd, power), even - odd
     return select(x < 0.0, numerator, denominator) / (numerator + denominator)
 
