@@ -17,14 +17,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.frontend.compose import pooling
-from runner.frontend.graph.contents import remembered
 from runner.frontend.graph.graph import Graph, Node
 from runner.frontend.graph.op import Op
 from runner.frontend.graph.ops.axes import Gather, Reduce, around
 from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from runner.frontend.graph.ops.sliding import SlidingWindow
-from runner.frontend.graph.ops.windows import MAX_FACTOR, Clamp, Conv, Pool, Rescale, Rounding
+from runner.frontend.graph.ops.windows import (
+    MAX_FACTOR,
+    Clamp,
+    Conv,
+    Pool,
+    Rescale,
+    Rounding,
+    filter_gains,
+)
 from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Quantization, Shape, Tensor, constant, value_range
 from runner.frontend.graph.terms import clip, term
@@ -167,15 +174,10 @@ def multiply_wide_integers(conv: Site[Conv]) -> Tensor | None:
     if not (x and weights and x.is_uniform and x.integers.dtype in (np.int16, np.uint16)):
         return None
     filters = weights.stored(conv)
-    if not filters.is_constant or _largest_gain(filters.values, filters.zero_point) >= 2**15:
+    if not filters.is_constant or filter_gains(filters.values, filters.zero_point).max() >= 2**15:
         return None
     factors = np.resize(x.scales * weights.scales, conv.output.shape[3])
     return _integer_conv(conv, conv.op, x, filters, conv.inputs[2], factors)
-
-
-@remembered
-def _largest_gain(weights: Array, zero_point: int) -> int:
-    return int(np.abs(weights.astype(np.int64) - zero_point).sum((1, 2, 3)).max())
 
 
 def _byte_filters(conv: Site[Conv]) -> Dequantization | None:

@@ -7,7 +7,7 @@ import numpy as np
 from runner.frontend.fixed_point import fixed_point_form
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.elementwise import Activation
-from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding
+from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding, filter_gains
 from runner.frontend.graph.tensor import Array, Tensor, value_range
 from runner.kernels.arguments import Address
 from runner.kernels.elementwise.compute import spelled_out
@@ -179,7 +179,7 @@ def accumulator_of(layer: Layer[Conv]) -> np.dtype:
         return np.dtype(np.int32)
     if not (weights.is_constant and bias.is_constant):
         return np.dtype(np.int64)
-    gains = np.abs(weights.values.astype(np.float64) - weights.zero_point).sum((1, 2, 3))
+    gains = filter_gains(weights.values, weights.zero_point)
     largest = gains * 2.0 ** (8 * x.dtype.itemsize) + np.abs(bias.values.astype(np.float64))
     return np.dtype(np.int32 if largest.max() < 2**31 else np.int64)
 

@@ -27,6 +27,7 @@ class Operands(NamedTuple):
     fill: int  # the staged value of padding
     weights: Array  # OHWI, less their zero point
     bias: Array  # in the accumulator's type, less the sum that the staged zero point adds
+    weight_offset: int = 0  # has been taken from each weight too: see host/weight_offset.py
 
     @property
     def depth(self) -> int:
@@ -43,11 +44,13 @@ def has_bfloat16_dot(node: Node[Conv], target: Target) -> bool:
     return name_of(x.dtype) == name_of(weights.dtype) == "bfloat16" and target.has("avx512bf16")
 
 
-def choose_operands(layer: Layer[Conv], pairs_bfloat16: bool = True) -> Operands:
+def choose_operands(
+    layer: Layer[Conv], pairs_bfloat16: bool = True, may_offset: bool = False
+) -> Operands:
     x, weights, bias = layer.inputs[:3]
-    key = (weights, bias, x.dtype, x.zero_point, accumulator_of(layer), pairs_bfloat16)
     if not x.is_float:
-        return layer.once(key, lambda: _integer_operands(layer))
+        key = (weights, bias, x.dtype, x.zero_point, accumulator_of(layer), may_offset)
+        return layer.once(key, lambda: _integer_operands(layer, may_offset))
     staged = (
         x.dtype if pairs_bfloat16 and has_bfloat16_dot(layer.node, layer.target) else np.float32
     )
@@ -56,7 +59,7 @@ def choose_operands(layer: Layer[Conv], pairs_bfloat16: bool = True) -> Operands
     return Operands(np.dtype(staged), 0, 0, values, bias.values.astype(np.float32))
 
 
-def _integer_operands(layer: Layer[Conv]) -> Operands:
+def _integer_operands(layer: Layer[Conv], may_offset: bool) -> Operands:
     x, weights, bias = layer.inputs[:3]
     accumulator, byte_dot = accumulator_of(layer), layer.target.byte_dot
     centred = weights.values.astype(np.int32) - weights.zero_point
@@ -65,9 +68,15 @@ def _integer_operands(layer: Layer[Conv]) -> Operands:
     def holds(dtype: Any, low: int, high: int) -> bool:
         return np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max
 
-    limits, offset = np.iinfo(x.dtype), 0
-    if accumulator == np.int32 and byte_dot and x.dtype.itemsize == 1 and holds(np.int8, *extremes):
-        staged, centred = np.dtype(byte_dot), centred.astype(np.int8)
+    limits, offset, weight_offset = np.iinfo(x.dtype), 0, 0
+    fits_bytes = holds(np.int8, *extremes)
+    has_bytes = x.dtype.itemsize == 1 and (
+        fits_bytes or (may_offset and weights.dtype.itemsize == 1)
+    )
+    totals = centred.sum((1, 2, 3), dtype=np.int64)
+    if accumulator == np.int32 and byte_dot and has_bytes:
+        weight_offset = 0 if fits_bytes else extremes[1] - 127
+        staged, centred = np.dtype(byte_dot), (centred - weight_offset).astype(np.int8)
         offset = np.iinfo(staged).min - limits.min
     elif accumulator == np.int32 and x.dtype.itemsize <= 2 and holds(np.int16, *extremes):
         staged, centred = np.dtype(np.int16), centred.astype(np.int16)
@@ -76,8 +85,8 @@ def _integer_operands(layer: Layer[Conv]) -> Operands:
         staged = np.dtype(np.int32)
     fill = x.zero_point + offset
     start = 0 if bias_comes_last(layer) else bias.values.astype(np.int64)
-    folded = start - fill * centred.sum((1, 2, 3), dtype=np.int64)
-    return Operands(staged, offset, fill, centred, folded.astype(accumulator))
+    folded = (start - fill * totals).astype(accumulator)
+    return Operands(staged, offset, fill, centred, folded, weight_offset)
 
 
 def blank_row(layer: Layer[Conv]) -> Address:

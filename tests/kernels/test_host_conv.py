@@ -1,5 +1,7 @@
 """Each schedule against ONNX Runtime, with extents around every tile's, on each instruction set."""
 
+from dataclasses import replace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -78,6 +80,26 @@ def test_integer_sums(target, seed):
     expected = reference_sums(op, x.astype(int) - x_zero, weights.astype(int) - weight_zero) + bias
     for kernels in ({}, {"conv": "conv_plain"}) if seed % 4 == 0 else ({},):
         np.testing.assert_array_equal(run_graph(graph, {"x": x}, target, kernels)[0], expected)
+
+
+@pytest.mark.parametrize(("target", "seed"), list(cases(4, 24)))
+def test_weights_with_a_zero_point(target, seed):
+    """Enough of them for the dot product of bytes, with windows and groups of every kind."""
+    random = np.random.default_rng(2000 + seed)
+    op, (*pixels, _), _ = random_layer(random)
+    op = Conv(groups=1 + seed % 3) if seed % 2 else replace(op, groups=1 + seed % 3)
+    depth, filters = int(random.choice((64, 67, 130))), int(random.choice((24, 32, 75)))
+    weight_shape = (filters * op.groups, op.rows.size, op.columns.size, depth)
+    x = random.integers(0, 256, (*pixels, depth * op.groups), np.uint8)
+    weights, weight_zero = random.integers(0, 256, weight_shape, np.uint8), (0, 255, 97)[seed % 3]
+
+    def make(build, x):
+        filters = constant(weights, None, Quantization.per_tensor(1, weight_zero))
+        return linear.conv(build, op, x, filters)
+
+    graph = build_graph(make, {"x": x}, {"x": Quantization.per_tensor(1, 77)})
+    expected = reference_sums(op, x.astype(int) - 77, weights.astype(int) - weight_zero)
+    np.testing.assert_array_equal(run_graph(graph, {"x": x}, target)[0], expected)
 
 
 @pytest.mark.parametrize("target", HOST_TARGETS, ids=lambda target: target.name)

@@ -58,6 +58,12 @@ class Sweep:
         return replace(self, before=total // 2, after=total - total // 2)
 
 
+@remembered
+def filter_gains(weights: Array, zero_point: int) -> Array:
+    """For each filter of integers, the most that its sum can be for inputs of size 1."""
+    return np.abs(weights.astype(np.int64) - zero_point).sum((1, 2, 3))
+
+
 class Clamp(NamedTuple):
     """Bounds on a result, in its stored values: the fused form of ReLU and its kin."""
 

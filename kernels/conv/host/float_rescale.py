@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.frontend.fixed_point import fixed_point_form
-from runner.frontend.graph.ops.windows import Conv, Rounding
+from runner.frontend.graph.ops.windows import Conv, Rounding, filter_gains
 from runner.frontend.graph.tensor import Array
 from runner.kernels.arguments import Address
 from runner.kernels.conv.epilogue import Epilogue, per_channel, plan_epilogue
@@ -125,5 +125,5 @@ def _plan_split(layer: Layer[Conv], fold: int) -> tuple[Array, Split] | None:
 def _reach(layer: Layer[Conv]) -> tuple[Array, Array]:
     """Bounds on each channel's sums, with a margin that no rounding of a float can cross."""
     weights, bias = layer.inputs[1], layer.inputs[2].values.astype(np.int64)
-    gains = np.abs(weights.values.astype(np.int32) - weights.zero_point).sum((1, 2, 3), np.int64)
+    gains = filter_gains(weights.values, weights.zero_point)
     return bias - 255 * gains - MARGIN, bias + 255 * gains + MARGIN

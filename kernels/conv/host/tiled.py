@@ -23,6 +23,7 @@ from runner.kernels.conv.host.tiling import (
     pack_weights,
     schedule_layer,
 )
+from runner.kernels.conv.host.weight_offset import find_shortfalls, offset_pays, with_shortfalls
 from runner.kernels.conv.operands import (
     Operands,
     choose_operands,
@@ -42,7 +43,7 @@ from runner.kernels.images import (
 from runner.kernels.layer import Launch, Layer
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.memory import in_groups, reinterpret
-from runner.kernels.simd.types import Pointer, Simd, kernel
+from runner.kernels.simd.types import Function, Pointer, Simd, kernel
 
 
 class Stage(NamedTuple):
@@ -98,6 +99,13 @@ def _multiply_group(
 
 
 @kernel
+def _need_nothing(
+    simd: Simd, product: Product, source: Pointer, epilogue: Epilogue, row: int, rows: int
+) -> None:
+    pass
+
+
+@kernel
 def convolve_tiles(
     simd: Simd,
     x: Image,
@@ -107,6 +115,7 @@ def convolve_tiles(
     filters: Filters,
     groups: int,
     bands: Bands,
+    prepare_epilogue: Function,
     epilogue: Epilogue,
     first: int,
     last: int,
@@ -125,6 +134,7 @@ def convolve_tiles(
             else:
                 source = reinterpret(stage.data, stage.data)
                 _stage_rows(simd, stage, part, window, top, rows)
+            prepare_epilogue(simd, product, source, epilogue, row, rows)
             weights, channel = filters.weights + group * group_size, group * filters.number
             own = Filters(weights, filters.bias, channel, filters.number)
             _multiply_group(simd, product, source, own, epilogue, row, rows)
@@ -160,9 +170,9 @@ def _packed(layer: Layer[Conv], operands: Operands, schedule: Schedule) -> Addre
 def conv_tiled(layer: Layer[Conv]) -> list[Launch]:
     op, channels = layer.op, layer.inputs[1].shape[3]
     # An odd channel's pair would be filled from the next pixel, which may be NaN.
-    operands = choose_operands(layer, pairs_bfloat16=channels % 2 == 0)
+    operands = choose_operands(layer, channels % 2 == 0, may_offset=offset_pays(layer))
     geometry = Geometry(op, channels, layer.output.shape, operands.depth, operands.bias.itemsize)
-    schedule = schedule_layer(layer, geometry)
+    schedule = schedule_layer(layer, geometry, may_fold=not operands.weight_offset)
     x = image_of(layer, layer.input)._replace(channels=channels)
     images, height = layer.output.shape[:2]
     if op.is_pointwise:  # a batch is then one tall image
@@ -170,6 +180,9 @@ def conv_tiled(layer: Layer[Conv]) -> list[Launch]:
         x = x._replace(height=Extent(height))
     stage, band = _plan_stage(layer, x, operands, schedule, height)
     bias, epilogue = biased_epilogue(layer, operands.bias, schedule.fold)
+    if operands.weight_offset:
+        run, pixels = op.columns.size // schedule.runs * channels, band * schedule.width
+        epilogue = with_shortfalls(layer, epilogue, operands.weight_offset, run, pixels)
     arguments = (
         layer.simd,
         x,
@@ -179,6 +192,7 @@ def conv_tiled(layer: Layer[Conv]) -> list[Launch]:
         Filters(_packed(layer, operands, schedule), bias, 0, schedule.filters),
         op.groups,
         Bands(*map(Extent, (height, band, schedule.tiled_rows, height if images > 1 else 1))),
+        find_shortfalls if operands.weight_offset else _need_nothing,
         epilogue,
     )
     if images > 1:

@@ -169,9 +169,9 @@ def best_schedule(
     )
 
 
-def schedule_layer(layer: Layer[Conv], geometry: Geometry) -> Schedule:
+def schedule_layer(layer: Layer[Conv], geometry: Geometry, may_fold: bool = True) -> Schedule:
     is_dense = all(layer.pitch(y) == y.shape[3] for y in (layer.output, *layer.inputs[3:]))
-    return best_schedule(geometry, layer.target, is_dense, layer.resizable)
+    return best_schedule(geometry, layer.target, may_fold and is_dense, layer.resizable)
 
 
 def pack_weights(weights: Array, schedule: Schedule, lanes: int) -> Array:

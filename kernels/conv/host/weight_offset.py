@@ -1,0 +1,92 @@
+"""Weights with a zero point, as uint8 models have, through the dot product of bytes.
+
+Less their zero point they need nine bits, so they are all lowered until they fit eight. What that
+takes from a sum is the offset times the sum of its window, which is the same for every filter.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from runner.frontend.graph.ops.windows import Conv
+from runner.frontend.integers import ceil_div
+from runner.kernels.arguments import Extent
+from runner.kernels.conv.epilogue import Epilogue
+from runner.kernels.conv.host.product import Product
+from runner.kernels.layer import Layer
+from runner.kernels.reduce import across_lanes, add, whole_then_rest
+from runner.kernels.simd.lanewise import dot, first_lane, splat
+from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.memory import in_groups, load_part, load_repeated
+from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
+
+# Of weights under a window times vectors of filters. With less, summing costs more than it saves.
+LEAST_WORK = 128
+
+
+class Shortfalls(NamedTuple):
+    """What each pixel's sums lack, in a ring that holds a band."""
+
+    data: Pointer
+    mask: int
+    offset: int
+    run: int  # neighbouring elements under a window
+    scale: Function  # the epilogue's own, with its constants
+    constants: Any
+
+
+@kernel
+def _window_sum(simd: Simd, product: Product, corner: Pointer, length: int) -> int:
+    wide, reduction, total = in_groups(simd, corner), product.reduction, splat(simd, 0, "int32")
+    for row in range(reduction.rows):
+        for run in range(reduction.runs):
+            values = corner + (row * reduction.row_step + run * reduction.run_step)
+            for part in unrolled(2):
+                begin, end, count = whole_then_rest(wide, length, part)
+                for start in range(begin, end, wide.lanes):
+                    total = dot(
+                        total, load_part(wide, values + start, count), splat(wide, 1, "int8")
+                    )
+    return first_lane(across_lanes(simd, add, total))
+
+
+@kernel
+def find_shortfalls(
+    simd: Simd, product: Product, source: Pointer, epilogue: Epilogue, row: int, rows: int
+) -> None:
+    ring = epilogue.constants
+    for line in range(rows):
+        for column in range(product.width):
+            corner = source + (line * product.row_step + column * product.pixel_step)
+            place = ((row + line) * product.width + column) & ring.mask
+            ring.data[place] = ring.offset * _window_sum(simd, product, corner, ring.run)
+
+
+@kernel
+def _make_up_and_scale(
+    simd: Simd, ring: Shortfalls, sums: Vector, pixel: int, channel: int, count: int
+) -> Vector:
+    whole = sums + load_repeated(simd, ring.data + (pixel & ring.mask))
+    return ring.scale(simd, ring.constants, whole, pixel, channel, count)
+
+
+def offset_pays(layer: Layer[Conv]) -> bool:
+    filters, *window = layer.inputs[1].shape
+    vectors = ceil_div(filters // layer.op.groups, layer.target.lanes)
+    fills_vectors = filters // layer.op.groups >= layer.target.lanes  # or else pixels are folded
+    return fills_vectors and vectors * math.prod(window) >= LEAST_WORK
+
+
+def with_shortfalls(
+    layer: Layer[Conv], epilogue: Epilogue, offset: int, run: int, pixels: int
+) -> Epilogue:
+    """For bands of at most so many pixels."""
+    size = 1 << (pixels - 1).bit_length()
+    ring = Shortfalls(
+        layer.scratch("int32", size),
+        Extent(size - 1),
+        offset,
+        run,
+        epilogue.scale,
+        epilogue.constants,
+    )
+    return epilogue._replace(scale=_make_up_and_scale, constants=ring)
