@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from runner.cli.report import print_json
-from runner.cli.tables import Column, show, table
+from runner.display.tables import Column, show, table
 
 
 def print_results(

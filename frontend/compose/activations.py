@@ -7,6 +7,14 @@ from runner.frontend.graph.terms import Operand, Term, apply, clip, maximum, sel
 
 Activation = Callable[[Operand], Term]
 
+SIMPLE_POWERS: dict[float, Callable[[Term], Term]] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    0.5: lambda x: apply("sqrt", x),
+    -0.5: lambda x: 1 / apply("sqrt", x),
+    -1: lambda x: 1 / x,
+}
+
 
 def sigmoid(x: Operand) -> Term:
     return apply("sigmoid", x)

@@ -7,11 +7,11 @@ from rich.text import Text
 
 from runner.cli import flags
 from runner.cli.report import DONE, NO, Report
-from runner.cli.tables import Column, show, table
 from runner.commands.comparison import Comparison, compare
 from runner.commands.comparison.difference import FLOAT_TOLERANCE
 from runner.commands.comparison.twins import LEAST_SNR_DB
 from runner.display.profile import profile_table
+from runner.display.tables import Column, show, table
 from runner.display.text import duration, printable
 
 

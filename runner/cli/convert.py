@@ -6,9 +6,9 @@ from pathlib import Path
 
 from runner.cli import flags
 from runner.cli.report import Report
-from runner.cli.tables import Column, show, table
 from runner.commands.conversion import PRECISIONS, Converted, convert
 from runner.commands.conversion.quality import Quality
+from runner.display.tables import Column, show, table
 from runner.display.text import printable
 
 _RUNTIMES = {"cpu": "MACE's CPU runtime", "micro": "MACE Micro", "tflm": "TFLite Micro"}

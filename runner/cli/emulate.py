@@ -7,8 +7,8 @@ from rich.table import Table
 from runner.cli import flags
 from runner.cli.outputs import OutputReport, print_outputs
 from runner.cli.report import DONE, NO, Report
-from runner.cli.tables import Column, show, table
 from runner.commands.firmware import EmulatedLayer, Emulation, emulate
+from runner.display.tables import Column, show, table
 from runner.display.text import firmware_sizes, printable
 from runner.inputs.array_files import check_destination, write_arrays
 from runner.kernels.targets import MICROCONTROLLERS

@@ -10,11 +10,10 @@ from rich.text import Text
 
 from runner.cli import flags
 from runner.cli.report import Report
-from runner.cli.tables import Column, show, table
 from runner.commands.accuracy import evaluate
 from runner.commands.accuracy.regression import Errors, Regression
 from runner.commands.accuracy.scoring import Evaluation
-from runner.display.tables import Cell, console
+from runner.display.tables import Cell, Column, console, show, table
 from runner.frontend.graph.tensor import Array
 
 _ROOM_FOR_NAME_AND_RECALL = 20

@@ -6,10 +6,10 @@ from rich.table import Table
 
 from runner.cli import flags
 from runner.cli.report import DONE, NO, Report
-from runner.cli.tables import Column, show, table
 from runner.commands.inspection import Inspection, inspect_file
 from runner.commands.npu import NPUS, NpuPlacement, placement_in_file
 from runner.display.ports import ports_table
+from runner.display.tables import Column, show, table
 from runner.display.text import count, printable
 
 

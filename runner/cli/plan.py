@@ -6,8 +6,8 @@ from pathlib import Path
 from runner.cli import flags
 from runner.cli.plan_page import page
 from runner.cli.report import DONE, NO, Report, complain
-from runner.cli.tables import show
 from runner.display.plan_map import memory_map, summary
+from runner.display.tables import show
 from runner.display.text import printable
 from runner.output_files import output_file
 from runner.planner.budget import NothingFits

@@ -77,8 +77,8 @@ def execute(args: argparse.Namespace) -> Report:
 
 def _show_profile(profile: Profile) -> None:
     """Its imports load rich, which a plain run does without."""
-    from runner.cli.tables import show
     from runner.display.profile import profile_view
+    from runner.display.tables import show
 
     show(profile_view(profile), "")
 

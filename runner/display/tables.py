@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -39,6 +39,12 @@ def console(**settings: Any) -> Console:
     if not screen.is_terminal:
         screen.width = WIDTH
     return screen
+
+
+def show(*parts: RenderableType) -> None:
+    screen = console()
+    for part in parts:
+        screen.print(part)
 
 
 def table(

@@ -1,8 +1,8 @@
 import pytest
 
-from runner.cli.tables import Column, show, table
 from runner.display import tables
 from runner.display.short_names import telling_parts
+from runner.display.tables import Column, show, table
 
 NAMES = [f"a_long_model_name/block_{n}/normalization/FusedBatchNorm" * 2 for n in (10, 11, 12)]
 COLUMNS = [Column("layer", elastic=True), Column("shape", optional=True), Column("bytes")]

@@ -21,14 +21,6 @@ from runner.frontend.readers.mace.schema import (
     meaning,
 )
 
-# MACE writes these as powers.
-_POWERS: dict[float, Callable[[Term], Term]] = {
-    2: lambda x: x * x,
-    0.5: lambda x: apply("sqrt", x),
-    -0.5: lambda x: 1 / apply("sqrt", x),
-    -1: lambda x: 1 / x,
-}
-
 
 def activate(
     call: MaceCall,
@@ -122,9 +114,12 @@ def eltwise(
     if rest:
         a, b = map(term, call.using(_aligned, first, *rest))
     elif (
-        type == Eltwise.POWER and scalar_input_index and first.is_float and scalar_input in _POWERS
+        type == Eltwise.POWER
+        and scalar_input_index
+        and first.is_float
+        and scalar_input in activations.SIMPLE_POWERS
     ):
-        return _POWERS[scalar_input](term(first))
+        return activations.SIMPLE_POWERS[scalar_input](term(first))
     else:
         a, b = term(first), term(np.array(scalar_input).astype(first.dtype))
         is_unary = type in (Eltwise.NEGATE, Eltwise.ABS, Eltwise.CLIP, Eltwise.SIGN, Eltwise.NONE)
@@ -139,7 +134,7 @@ def _combine(kind: int, a: Term, b: Term, coeff: Sequence[float]) -> Term:
         case Eltwise.NEGATE | Eltwise.ABS:
             return apply(ELTWISE_FUNCTIONS[Eltwise(kind)], a)
         case Eltwise.SQUARED_DIFFERENCE:
-            return _POWERS[2](a - b)
+            return activations.SIMPLE_POWERS[2](a - b)
         case Eltwise.EQUAL | Eltwise.NOT_EQUAL:
             equal = apply("equal", a, b)
             return (equal if kind == Eltwise.EQUAL else ~equal).cast(np.int32)

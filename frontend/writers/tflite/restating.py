@@ -11,7 +11,7 @@ from functools import cache, reduce
 import numpy as np
 
 from runner.frontend.compose import pooling, shapes
-from runner.frontend.compose.activations import hard_swish
+from runner.frontend.compose.activations import SIMPLE_POWERS, hard_swish
 from runner.frontend.compose.normalization import along
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import ArgReduce, Gather, Interpolate
@@ -56,13 +56,6 @@ _IN_OTHER_STEPS: dict[str, Callable[[Term], Term]] = {
     "log1p": lambda x: apply("log", x + 1),
     "round_away": _round_away,
 }
-_POWERS: dict[float, Callable[[Term], Term]] = {
-    2: lambda x: x * x,
-    3: lambda x: x * x * x,
-    0.5: lambda x: apply("sqrt", x),
-    -0.5: lambda x: 1 / apply("sqrt", x),
-    -1: lambda x: 1 / x,
-}
 
 
 def _in_other_steps(step: Term) -> Term | None:
@@ -76,8 +69,8 @@ def _in_other_steps(step: Term) -> Term | None:
         return x - x / last * last if function == "remainder" else None
     if function == "negate":
         return x * -1
-    if function == "power" and (exponent := scalar(last.tensor)) in _POWERS:
-        return _POWERS[exponent](x)
+    if function == "power" and (exponent := scalar(last.tensor)) in SIMPLE_POWERS:
+        return SIMPLE_POWERS[exponent](x)
     if function == "divide" and last.tensor and last.tensor.is_constant:
         sizes = np.abs(last.tensor.values)
         return x * (1 / last.tensor.values) if np.all((sizes > 1e-30) & (sizes < 1e30)) else None
