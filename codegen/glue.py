@@ -8,11 +8,11 @@ import numpy as np
 from llvmlite import ir
 
 from runner.codegen import linking
-from runner.kernels.simd.ir import I8, I64, Builder, Form, Value, call
+from runner.kernels.simd.ir import I8, I32, I64, Builder, Form, Value, call
 from runner.kernels.targets.target import Target
 
 # Stand for the leaves of a kernel's arguments that are not compiled in.
-ADDRESS, INTEGER, PARAMETER = "address", "integer", "parameter"
+ADDRESS, INTEGER, FLOAT, PARAMETER = "address", "integer", "float", "parameter"
 
 
 class KernelCall(NamedTuple):
@@ -46,6 +46,8 @@ def compile_routine(name: str, kernel: KernelCall, bitcode: bytes, target: Targe
             return build.function.args[next(positions)]
         operands = build.inttoptr(build.function.args[0], I64.as_pointer())
         value = build.load(build.gep(operands, [I64(next(positions))]))
+        if kind == FLOAT:
+            return build.bitcast(build.trunc(value, I32), ir.FloatType())
         return build.inttoptr(value, linking.POINTER) if kind == ADDRESS else value
 
     build.ret(kernel.emit(build, next_operand))

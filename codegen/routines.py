@@ -12,20 +12,30 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from runner.codegen import cache
-from runner.codegen.glue import ADDRESS, INTEGER, PARAMETER, KernelCall, compile_routine
+from runner.codegen.glue import ADDRESS, FLOAT, INTEGER, PARAMETER, KernelCall, compile_routine
 from runner.codegen.progress import tracked
 from runner.codegen.stored import read_code
 from runner.codegen.workers import Job, run_all
 from runner.frontend.graph.tensor import name_of
-from runner.kernels.arguments import Address, Extent, Parameter, Variant, Varying, leaves
+from runner.kernels.arguments import (
+    Address,
+    Extent,
+    FloatExtent,
+    Parameter,
+    Variant,
+    Varying,
+    leaves,
+)
 from runner.kernels.simd.types import lower_variant
 from runner.kernels.targets.target import Target
 
 
 class Routine(NamedTuple):
     variant: Variant
-    leaves: tuple[Any, ...]  # constants, or ADDRESS or INTEGER for the next operand
+    leaves: tuple[Any, ...]  # constants, or ADDRESS, INTEGER or FLOAT for the next operand
 
     @classmethod
     def of(cls, function: Any, arguments: tuple[Any, ...]) -> "Routine":
@@ -42,6 +52,9 @@ class Routine(NamedTuple):
             if isinstance(leaf, kinds):
                 specialised.append(ADDRESS if isinstance(leaf, Address) else INTEGER)
                 operands.append(leaf)
+            elif is_resizable and type(leaf) is FloatExtent:
+                specialised.append(FLOAT)
+                operands.append(int(leaf.view(np.int32)))
             else:
                 specialised.append(leaf if type(leaf) is int else _compiled_in(leaf))
         return cls(Variant.of(function, arguments), tuple(specialised)), operands

@@ -49,14 +49,14 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
         return BANKS[bank], offset
 
     @cache
-    def callee(launch: Launch, fixed_rows: tuple[int, ...]) -> tuple[str, list[Address | int]]:
-        """A routine's symbol, and its operands but for the rows. A launch's tasks share them."""
-        rows = map(Extent, fixed_rows) if fixed_rows else (Varying(), Varying())
-        arguments = (*launch.arguments, *rows)
+    def callee(launch: Launch, has_fixed_rows: bool) -> tuple[str, list[Address | int]]:
+        """A routine's symbol and operands, as for all of a launch's rows. Its tasks share them."""
+        row = Extent if has_fixed_rows else Varying
+        arguments = (*launch.arguments, row(0), row(launch.rows))
         routine, operands = Routine.with_operands(launch.function, arguments, target.resizable)
         symbol = routine_symbol(routine, target)
         routines[symbol] = routine
-        return symbol, operands if fixed_rows else operands[:-2]
+        return symbol, operands
 
     calls: list[Call] = []
     operands: list[tuple[int, int]] = []
@@ -65,8 +65,10 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
     later = successors(plan, tasks) if threads > 1 else [()] * len(tasks)
     jumps = jump_targets(plan, tasks)
     for number, (step, thread, cycles, leader) in enumerate(tasks):
-        rows, has_fixed_rows = (step.first, step.last), _has_fixed_rows(step, target)
-        symbol, leaves = callee(step.launch, rows if has_fixed_rows else ())
+        has_fixed_rows = _has_fixed_rows(step, target)
+        symbol, leaves = callee(step.launch, has_fixed_rows)
+        if not has_fixed_rows:  # the last two operands are this task's own rows
+            leaves = [*leaves[:-2], step.first, step.last]
         call = Call(
             routine=symbol,
             operands=len(operands),
@@ -79,7 +81,7 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
             successors=later[number],
         )
         calls.append(call)
-        operands += [locate(step, x) for x in (leaves if has_fixed_rows else (*leaves, *rows))]
+        operands += [locate(step, leaf) for leaf in leaves]
 
     arena_bytes, scratch_bytes = plan.arena_bytes, 0
     if threads > 1:  # they cannot share the plan's scratch

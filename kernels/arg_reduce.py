@@ -6,12 +6,20 @@ from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import ArgReduce, around
 from runner.kernels.arguments import Extent, Lanes
 from runner.kernels.layer import Band, Launch, Layer
-from runner.kernels.reduce import Fold, across_lanes, fold_line, fold_of, larger, whole_then_rest
+from runner.kernels.reduce import (
+    Fold,
+    across_lanes,
+    fold_line,
+    fold_of,
+    larger,
+    smaller,
+    whole_then_rest,
+)
 from runner.kernels.registry import Place, register
-from runner.kernels.simd.lanewise import cast, first_lane, lane_numbers, minimum, select, splat
+from runner.kernels.simd.lanewise import cast, first_lane, lane_numbers, select, splat
 from runner.kernels.simd.loops import unrolled
 from runner.kernels.simd.memory import load_part, load_repeated, store_part
-from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
+from runner.kernels.simd.types import Pointer, Simd, kernel
 from runner.kernels.targets.target import Target
 
 SHORTEST_LINE = 8  # for which folding a vector's lanes beats taking one element at a time
@@ -54,11 +62,6 @@ def arg_reduce(layer: Layer[ArgReduce]) -> Launch:
     simd = Lanes(1) if layer.target.is_device or search.inner == 1 else layer.simd
     arguments = (simd, search, layer.address(x), layer.address(y))
     return Launch(search_columns, arguments, outer, {x: Band(outer), y: Band(outer)})
-
-
-@kernel
-def smaller(a: Vector, b: Vector) -> Vector:
-    return minimum(a, b)
 
 
 @kernel

@@ -74,6 +74,10 @@ class Extent(int):
     time, so that a new size needs no new code; any other compiles it in."""
 
 
+class FloatExtent(np.float32):
+    """A float that may follow from the size of the input, and is passed as an Extent is."""
+
+
 class FunctionName(NamedTuple):
     module: str
     name: str

@@ -57,8 +57,7 @@ class Matrices(NamedTuple):
     block: int  # columns at a time
     product: Product
     zeros: Pointer
-    # The staged elements of a column, if all blocks are kept for a matrix's later bands. Else 0.
-    kept: int
+    column_step: int  # among staged blocks, if all are kept for later bands. 0 if one is held.
     band: int  # the most left rows to take at a time
 
 
@@ -91,7 +90,7 @@ def multiply_band(
 ) -> None:
     """The left rows from `source` on, times one of the right matrices, for outputs from `row`.
     That matrix `is_new` unless the band before had it too."""
-    a, b, block, product, zeros, kept, _ = matrices
+    a, b, block, product, zeros, column_step, _ = matrices
     left, depth, columns = reinterpret(source, a.staged), a.columns, b.columns
     if a.is_staged:
         left, wide = reinterpret(a.staged, a.staged), in_groups(simd, a.staged)
@@ -102,8 +101,8 @@ def multiply_band(
         source_columns = b.data + (matrix * b.step + column)
         right = reinterpret(source_columns, b.staged)
         if b.is_staged:
-            right = reinterpret(b.staged, b.staged) + start * kept
-            if is_new or not kept:
+            right = reinterpret(b.staged, b.staged) + start * column_step
+            if is_new or column_step == 0:
                 _stage_columns(simd, right, b, source_columns, product, depth, block)
         filters = Filters(right, zeros + -column, column, block)
         multiply_rows(simd, product, left, filters, epilogue, row, rows)

@@ -39,6 +39,12 @@ def larger(a: Vector, b: Vector) -> Vector:
     return lanewise.maximum(a, b)
 
 
+@kernel
+def smaller(a: Vector, b: Vector) -> Vector:
+    """It too skips a NaN in `b`."""
+    return lanewise.minimum(a, b)
+
+
 class Fold(NamedTuple):
     combine: Function
     identity: Any  # a scalar of the accumulator's type

@@ -236,7 +236,8 @@ class Compiler:
 
     def _cached(self, signature: Signature, kind: object, build: Callable[[], Program]) -> Program:
         if (program := read_program(self.disk_key(signature, kind))) is None:
-            if not self._resizer:  # later sizes mostly find their routines cached
+            is_later_size = self._resizer is not None  # which mostly finds its routines cached
+            if not is_later_size:
                 from runner.codegen.workers import warm_up
 
                 warm_up()

@@ -102,6 +102,10 @@ def rewrite(graph: Graph, source: Source, options: Options, fuse: bool = True) -
     return result
 
 
+def graph_to_plan(graph: Graph, source: Source, options: Options) -> Graph:
+    return rewrite(with_row_reader(graph) if options.feed_rows else graph, source, options).graph
+
+
 def plan_graph(
     graph: Graph,
     source: Source,
@@ -116,8 +120,7 @@ def plan_graph(
     if flash is not None and not is_device:
         raise OptionError("a flash budget needs a microcontroller as the target")
     try:
-        fed = with_row_reader(graph) if options.feed_rows else graph
-        return plan_rewritten(rewrite(fed, source, options).graph, options, packed)
+        return plan_rewritten(graph_to_plan(graph, source, options), options, packed)
     except OverBudget:
         if options.saves_memory:
             raise

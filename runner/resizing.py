@@ -8,7 +8,7 @@ from runner.frontend.graph.recording import Recording, record
 from runner.frontend.graph.tensor import Shape
 from runner.frontend.source import Source
 from runner.options import Options
-from runner.pipeline import rewrite, translate
+from runner.pipeline import graph_to_plan, translate
 
 MAX_RECORDINGS = 8
 # A recording takes about as long as this many replays save, and may come to nothing. So after the
@@ -23,7 +23,7 @@ class Resizer:
         self._credit = FREE_RECORDINGS * RECORDING_COST
 
     def graph(self, shapes: Mapping[str, Shape]) -> Graph | None:
-        """What reading and rewriting give, or None if they are needed."""
+        """What reading and rewriting would give, or None if no recording fits these shapes."""
         if shapes == self._first or any(len(x) != len(self._first[n]) for n, x in shapes.items()):
             return None
         extents = self._extents(shapes)
@@ -48,4 +48,4 @@ class Resizer:
         rest = iter(extents)
         shapes = {name: tuple(islice(rest, len(shape))) for name, shape in self._first.items()}
         graph = translate(self._source, self._options, shapes, {}).graph
-        return rewrite(graph, self._source, self._options).graph
+        return graph_to_plan(graph, self._source, self._options)

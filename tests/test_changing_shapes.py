@@ -71,10 +71,23 @@ SIZES = [(40 + n, 70 - 3 * n // 2) for n in range(20)]
 def test_a_size_like_an_earlier_one_is_not_read_or_rewritten(path, monkeypatch):
     model, peer = runner.load(path), onnxruntime.InferenceSession(path)
     assert_equals_peer(model, peer, [(40, 70), (44, 50)])
-    for module, name in itertools.product((pipeline, resizing), ("translate", "rewrite")):
+    for module, name in itertools.product((pipeline, resizing), ("translate", "graph_to_plan")):
         forbid(monkeypatch, module, name)
     assert_equals_peer(model, peer, [(48, 62), (60, 34)])
     assert gc.isenabled()
+
+
+def test_a_factor_that_follows_from_the_size_needs_no_new_code(tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 13]>
+        net (float[1, 3, H, W] x) => (float[1, 3, H, W] y) <int64 last = {3}> {
+            shape = Shape (x)  width = Gather (shape, last)  count = Cast <to = 1> (width)
+            y = Div (x, count)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), path := tmp_path / "model.onnx")
+    model, sizes = runner.load(path), [(9, 41), (9, 43), (9, 45)]
+    assert_equals_peer(model, onnxruntime.InferenceSession(path), sizes)
+    second, third = (model._program(model.signature(image(*size))) for size in sizes[1:])
+    assert second.objects.keys() == third.objects.keys()
 
 
 def test_new_sizes_need_no_new_code_and_no_new_weights(path, monkeypatch):

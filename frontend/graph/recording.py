@@ -66,7 +66,7 @@ def record(
         _ACTIVE.reset(token)
     used = {result, *(n for step in recorder.steps for n in step.operands)} - recorder.varying
     slots = [value if n in used else None for n, value in enumerate(recorder.values)]
-    return Recording(slots, recorder.steps, result) if recorder.is_whole else None
+    return Recording(slots, recorder.steps, result) if recorder.is_replayable else None
 
 
 def recordable(function: FunctionT) -> FunctionT:
@@ -108,7 +108,7 @@ class Recorded:
         return format(self.recorder.values[self.slot], specification)
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        self.recorder.is_whole = False  # in case the error is caught
+        self.recorder.is_replayable = False  # in case the error is caught
         raise TypeError("this use of a size cannot be recorded")
 
     __index__ = __int__ = __float__ = __hash__ = __array__ = __iter__ = __len__ = _refuse
@@ -139,11 +139,13 @@ class _Recorder:
         self.probes: list[Any] = []
         self.varying: set[int] = set()  # the extents' slots, and those that steps fill
         self.steps: list[_Step] = []
-        self.is_whole = True
-        self._slots: dict[Hashable, int] = {}  # of plain values and of steps, so each is there once
-        self._results: dict[int, Any] = {}
-        self._first_slots: dict[Hashable, int] = {}  # by value and probe
-        self._held: list[Any] = []  # so that no `id` is used twice
+        self.is_replayable = True
+        # These three find a slot that exists already.
+        self._of_values: dict[Hashable, int] = {}  # an int by its value, and others by identity
+        self._of_steps: dict[Hashable, int] = {}  # by function and operands
+        self._of_sizes: dict[str, int] = {}  # the first that came out so, and so for the probe
+        self._handed_out: dict[int, Any] = {}  # by slot: what the recorded code got for it
+        self._kept_alive: list[Any] = []  # so that no identity is used twice
 
     def given(self, extents: Sequence[int], probe: Sequence[int]) -> list[int]:
         slots = [self._new_slot(*pair, is_fixed=False) for pair in zip(extents, probe, strict=True)]
@@ -154,25 +156,25 @@ class _Recorder:
         if self.varying.isdisjoint(operands):
             return function(*arguments)
         slot = self._step(function, operands)
-        if slot not in self._results:
-            self._results[slot] = self._result(slot)
-        return _own_copy(self._results[slot])
+        if slot not in self._handed_out:
+            self._handed_out[slot] = self._result(slot)
+        return _own_copy(self._handed_out[slot])
 
     def slot_of(self, value: Any) -> int:
         """Tuples, records and the like that hold recorded values are built by steps."""
         if type(value) is Recorded:
             return value.slot
         value = _own_copy(value)
-        key = (value,) if type(value) is int else id(value)
-        if key not in self._slots:
-            self._held.append(value)
+        key = (int, value) if type(value) is int else id(value)
+        if key not in self._of_values:
+            self._kept_alive.append(value)
             build, parts = _taken_apart(value)
             operands = tuple(map(self.slot_of, parts))
             if self.varying.isdisjoint(operands):
-                self._slots[key] = self._new_slot(value, value, is_fixed=True)
+                self._of_values[key] = self._new_slot(value, value, is_fixed=True)
             else:
-                self._slots[key] = self._step(build, operands)
-        return self._slots[key]
+                self._of_values[key] = self._step(build, operands)
+        return self._of_values[key]
 
     def _new_slot(self, value: Any, probe: Any, is_fixed: bool) -> int:
         slot = len(self.values)
@@ -183,14 +185,15 @@ class _Recorder:
         return slot
 
     def _step(self, function: Callable[..., Any], operands: tuple[int, ...]) -> int:
-        if (key := (function, operands)) not in self._slots:
-            was_whole, self.is_whole = self.is_whole, False  # no guard covers an error
+        if (key := (function, operands)) not in self._of_steps:
+            # It stays False if the step raises, even if the recorded code catches the error.
+            was_replayable, self.is_replayable = self.is_replayable, False
             value = function(*[self.values[n] for n in operands])
-            self.is_whole = was_whole
+            self.is_replayable = was_replayable
             probe = _probed(function, [self.probes[n] for n in operands])
-            self._slots[key] = self._new_slot(value, probe, is_fixed=False)
-            self.steps.append(_Step(self._slots[key], function, operands))
-        return self._slots[key]
+            self._of_steps[key] = self._new_slot(value, probe, is_fixed=False)
+            self.steps.append(_Step(self._of_steps[key], function, operands))
+        return self._of_steps[key]
 
     def _result(self, slot: int) -> Any:
         """What the recorded code gets for a step's value."""
@@ -198,7 +201,7 @@ class _Recorder:
         if not _is_same(value, probe):
             if _is_size(value) and _is_size(probe):
                 # Most sizes are worked out many times over, and then need only one set of steps.
-                first = self._first_slots.setdefault((value, probe), slot)
+                first = self._of_sizes.setdefault(repr((value, probe)), slot)
                 if first != slot:
                     self._step(_require_same, (slot, first))
                     return self._result(first)
@@ -213,6 +216,7 @@ class _Recorder:
 
 
 def _is_size(value: Any) -> bool:
+    """An extent, a shape, a slice's range, or the bytes of a constant that holds such."""
     is_shape = type(value) is tuple and all(type(n) is int for n in value)
     return is_shape or type(value) in (int, range, bytes)
 
@@ -266,7 +270,8 @@ def _is_same(a: Any, b: Any) -> bool:
         return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
     if isinstance(a, tuple | list):
         return len(a) == len(b) and all(map(_is_same, a, b))
-    return a == b
+    # Equal ranges may still differ in `stop`, and equal floats in the sign of zero.
+    return repr(a) == repr(b) if type(a) in (range, float) else a == b
 
 
 def _require_same(a: Any, b: Any) -> None:

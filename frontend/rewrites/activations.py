@@ -14,6 +14,7 @@ from runner.frontend.graph.ops.elementwise import TRANSCENDENTAL_COST, Activatio
 from runner.frontend.graph.ops.transformers import Standardize
 from runner.frontend.graph.ops.windows import Conv
 from runner.frontend.graph.tensor import Tensor
+from runner.frontend.rewrites.expressions import input_of_channelwise
 from runner.frontend.rewrites.rule import Site, rewrite
 
 # Each gives NaN for a NaN, which is how the guard of a folded convolution finds its pixels.
@@ -22,20 +23,18 @@ _FUNCTIONS = {"add", "subtract", "multiply", "divide", "minimum", "maximum", "le
 
 @rewrite(Elementwise)
 def fuse_activation(site: Site[Elementwise]) -> Tensor | None:
-    op, computed = site.op, [x for x in site.inputs if not x.is_constant]
-    if len(computed) != 1 or (x := computed[0]).shape != site.output.shape:
+    op, y = site.op, site.output
+    if (x := input_of_channelwise(site)) is None:
         return None
     node: Node[Any] | None = site.sole_producer(x, Conv)
     node = node or site.sole_producer(x, Standardize)
     if node is None or node.op.activation:
         return None
     is_short = op.functions <= _FUNCTIONS and op.cost < TRANSCENDENTAL_COST
-    if not is_short or any(x.dtype != np.float32 for x in (*site.inputs, site.output)):
+    if not is_short or any(each.dtype != np.float32 for each in (*site.inputs, y)):
         return None
-    channels, constants = site.output.shape[-1], [x for x in site.inputs if x.is_constant]
-    is_per_channel = all(x.size == 1 or x.size == x.shape[-1] == channels for x in constants)
     # One pixel saves next to nothing, and each new expression means typing the kernel again.
-    if not is_per_channel or (isinstance(node.op, Conv) and site.output.size == channels):
+    if isinstance(node.op, Conv) and y.size == y.shape[-1]:
         return None
     inputs = tuple(x if x.is_constant else Tensor((), x.dtype) for x in site.inputs)
     return site.add(replace(node.op, activation=Activation(op, inputs)), *node.inputs)

@@ -47,9 +47,22 @@ def scalar(x: Tensor | None) -> Any:
     return single_value(x.values) if x and x.is_constant and x.size == 1 else None
 
 
+def is_per_channel(x: Tensor, channels: int) -> bool:
+    """Whether it is a constant that varies along the last axis at most."""
+    return x.is_constant and (x.size == 1 or x.size == x.shape[-1] == channels)
+
+
+def input_of_channelwise(node: Expression) -> Tensor | None:
+    """The one computed input, if it has the output's shape and all others are per channel."""
+    shape = node.output.shape
+    others = [x for x in node.inputs if not is_per_channel(x, shape[-1] if shape else 1)]
+    is_alone = len(others) == 1 and not others[0].is_constant
+    return others[0] if is_alone and others[0].shape == shape else None
+
+
 def per_channel(x: Tensor, channels: int) -> Array | None:
     """The values of a finite float constant that varies along the last axis only, or None."""
-    if not (x.is_constant and x.is_float and (x.size == 1 or x.size == x.shape[-1] == channels)):
+    if not (x.is_float and is_per_channel(x, channels)):
         return None
     values = x.values.astype(np.promote_types(x.dtype, np.float32)).ravel()
     return values.repeat(channels // x.size) if np.isfinite(values).all() else None

@@ -1,6 +1,6 @@
 """The five layers that make a layer norm, or the four of an RMS norm, become one."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,13 @@ def fuse_norm(site: Site[Elementwise]) -> Tensor | None:
         return rows.standardized(step) or step
 
     result = edited(site, edit)
-    return computed(site, result) if site.build.nodes else None
+    has_found_one = bool(site.build.nodes)
+    return computed(site, result) if has_found_one else None
+
+
+class _RowsOf(NamedTuple):
+    tensor: Tensor
+    are_centred: bool  # each has lost its mean
 
 
 class _Rows:
@@ -40,7 +46,9 @@ class _Rows:
         for values, other in operand_orders(step):
             if other.tensor is None or not self._is_one_per_row(other.tensor):
                 continue
-            deviation = other if step.function == "divide" else self._under_one(other)
+            deviation = (
+                other if step.function == "divide" else self._denominator_of_reciprocal(other)
+            )
             spread = self._squared_and_epsilon(deviation) if deviation else None
             rows = self._rows(values)
             if spread and rows and rows == self._rows(spread[0]):
@@ -62,7 +70,7 @@ class _Rows:
             x = unflatten(node.op, node.inputs)
         return x if x.function == function and x.dtype == np.float32 else None
 
-    def _under_one(self, x: Term) -> Term | None:
+    def _denominator_of_reciprocal(self, x: Term) -> Term | None:
         step = self._step(x, "divide")
         return step.operands[1] if step and scalar(step.operands[0].tensor) == 1 else None
 
@@ -92,12 +100,11 @@ class _Rows:
         is_one_per_row = mean.tensor and mean.tensor.shape[-1:] in ((), (1,))
         return self._unreshaped(node.input) if fits and is_one_per_row else None
 
-    def _rows(self, values: Term) -> tuple[Tensor, bool] | None:
-        """The tensor that holds these values, and whether they are its rows less their means."""
+    def _rows(self, values: Term) -> _RowsOf | None:
         step = self._step(values, "subtract")
         if step and (x := self._whole(step.operands[0])) and self._averaged(step.operands[1]) is x:
-            return x, True
-        return (x, False) if (x := self._whole(values)) else None
+            return _RowsOf(x, are_centred=True)
+        return _RowsOf(x, are_centred=False) if (x := self._whole(values)) else None
 
     def _whole(self, values: Term) -> Tensor | None:
         x, y = values.tensor, self._site.output

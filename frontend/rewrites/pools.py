@@ -8,7 +8,7 @@ from runner.frontend.graph.op import folded
 from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.windows import Clamp, Pool
 from runner.frontend.graph.tensor import Tensor
-from runner.frontend.rewrites.expressions import all_values, is_byte
+from runner.frontend.rewrites.expressions import all_values, input_of_channelwise, is_byte
 from runner.frontend.rewrites.rule import Site, rewrite
 
 
@@ -18,10 +18,8 @@ def pool_first(site: Site[Pool]) -> Tensor | None:
     node = site.sole_producer(site.input, Elementwise)
     if node is None or not is_byte(y) or not _only_picks(pool, y) or y.size >= site.input.size:
         return None
-    computed = {x for x in node.inputs if not x.is_constant}
-    if len(computed) != 1 or not is_byte(x := computed.pop()) or x.shape != site.input.shape:
-        return None
-    if not _keeps_order(node, x):
+    x = input_of_channelwise(node)
+    if x is None or not is_byte(x) or not _keeps_order(node, x):
         return None
     pooled = site.add(Pool("max", pool.rows, pool.columns), x, like=x)
     return site.add(node.op, *(pooled if each is x else each for each in node.inputs))
@@ -39,8 +37,6 @@ def _only_picks(pool: Pool, y: Tensor) -> bool:
 
 def _keeps_order(node: Node[Elementwise], x: Tensor) -> bool:
     """Whether no channel's result ever falls as x rises."""
-    if any(each.is_constant and each.size not in (1, *each.shape[-1:]) for each in node.inputs):
-        return False
     rising = np.sort(all_values(x))[:, None]
     table = folded(node.op, *(rising if each is x else each.values.ravel() for each in node.inputs))
     return table is not None and bool((table[1:] >= table[:-1]).all())

@@ -10,7 +10,7 @@ from runner.frontend.graph.ops.elementwise import Activation
 from runner.frontend.graph.ops.windows import Conv, Rescale, Rounding, filter_gains
 from runner.frontend.graph.tensor import Array, Tensor, value_range
 from runner.kernels.arguments import Address
-from runner.kernels.elementwise.compute import spelled_out
+from runner.kernels.elementwise.compute import scalar_operand, spelled_out
 from runner.kernels.elementwise.expression import ARGUMENT, Strided, evaluate
 from runner.kernels.layer import Layer
 from runner.kernels.simd.lanewise import (
@@ -218,16 +218,17 @@ def activated(
     if activation is None:
         return first
 
-    def operand(x: Tensor) -> Any:
+    def operand(number: int, x: Tensor) -> Any:
         if not x.is_constant:
             return ARGUMENT
         if x.size == 1:
-            return x.values.ravel()[0]
+            return scalar_operand(activation.expression, number, x)
         table = layer.once((x, fold), lambda: per_channel(layer, x.values.ravel(), x.dtype, fold))
         return Strided(table, (0, 0, 0, 1))
 
     part = layer.part(Node(activation.expression, activation.inputs, (layer.output,)))
-    then = Activated(first, spelled_out(part), tuple(map(operand, activation.inputs)))
+    operands = tuple(operand(number, x) for number, x in enumerate(activation.inputs))
+    then = Activated(first, spelled_out(part), operands)
     return unchanged_into(first.output, first.pitch)._replace(
         scale=scale_and_activate, constants=then
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.frontend.graph.ops.elementwise import TRANSCENDENTAL_COST, Elementwise, ExpressionStep
 from runner.frontend.graph.tensor import Shape, Tensor, compute_dtype, dense_strides, name_of
-from runner.kernels.arguments import Lanes, Static
+from runner.kernels.arguments import FloatExtent, Lanes, Static
 from runner.kernels.elementwise.expression import LookupTable, Strided
 from runner.kernels.elementwise.loop import plan_nest, row_axes, strided_loop
 from runner.kernels.elementwise.respelling import respelled_for_x86
@@ -15,6 +15,7 @@ from runner.kernels.layer import Band, Launch, Layer
 from runner.kernels.registry import Place, register
 
 MOST_LANES = 128
+_ARITHMETIC = {"add", "subtract", "multiply", "divide"}
 
 
 def lanes_for(layer: Layer[Any], itemsize: int) -> Lanes:
@@ -32,7 +33,7 @@ def is_ragged(length: int, simd: Lanes) -> bool:
 def elementwise(layer: Layer[Elementwise]) -> list[Launch]:
     output, tables, dtypes = layer.output, layer.op.tables, _value_types(layer)
     operands = [
-        LookupTable(layer.address(x), x.size) if number in tables else _operand(layer, x)
+        LookupTable(layer.address(x), x.size) if number in tables else _operand(layer, number, x)
         for number, x in enumerate(layer.inputs)
     ]
     # Wider than 32 bits is rare and brief, so it takes two registers and leaves the rest whole.
@@ -96,10 +97,17 @@ def _aligned(x: Tensor, output: Tensor) -> Shape:
     return (1,) * (output.rank - x.rank) + x.shape
 
 
-def _operand(layer: Layer[Elementwise], x: Tensor) -> Any:
+def scalar_operand(op: Elementwise, number: int, x: Tensor) -> Any:
+    """For a constant of one element. Plain arithmetic gains nothing from knowing its value."""
+    value = x.values.astype(compute_dtype(x.dtype)).ravel()[0]
+    uses = {step.function for step in op.steps if number in step.operands}
+    return FloatExtent(value) if value.dtype == np.float32 and uses <= _ARITHMETIC else value
+
+
+def _operand(layer: Layer[Elementwise], number: int, x: Tensor) -> Any:
     output = layer.output
     if x.is_constant and x.size == 1:
-        return x.values.astype(compute_dtype(x.dtype)).ravel()[0]
+        return scalar_operand(layer.op, number, x)
     shape = _aligned(x, output)
     address, strides = layer.address(x), (0,) * (output.rank - x.rank) + layer.strides(x)
     ragged = output.rank > 1 and output.shape[-1] % layer.target.lanes and output.shape[-1] < 64

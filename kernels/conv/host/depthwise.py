@@ -245,7 +245,7 @@ def conv_depthwise(layer: Layer[Conv]) -> Launch:
 
     unroll = next(n for n in (row_groups * op.columns.size, op.columns.size, 1) if n <= 16)
     weights = layer.constant(pack_depthwise(operands, strip.fold, lanes, phases))
-    bias, epilogue = biased_epilogue(layer, operands.bias, strip.fold)
+    bias, epilogue = biased_epilogue(layer, operands, strip.fold)
     ring = Ring(
         scratch,
         slots,

@@ -6,7 +6,6 @@ one small product are then rounded. That can change a result only for a sum that
 by the step from one output value to the next, and every step in a channel's reach is checked.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ from runner.frontend.graph.ops.windows import Conv, Rounding, filter_gains
 from runner.frontend.graph.tensor import Array
 from runner.kernels.arguments import Address
 from runner.kernels.conv.epilogue import Epilogue, per_channel, plan_epilogue
+from runner.kernels.conv.operands import Operands
 from runner.kernels.layer import Layer
 from runner.kernels.simd.lanewise import cast, multiply_add, multiply_add_floor, select
 from runner.kernels.simd.memory import load
@@ -51,16 +51,16 @@ def scale_split(
     return result + load(simd, tables.offsets + channel) if tables.has_offsets else result
 
 
-def biased_epilogue(layer: Layer[Conv], bias: Array, fold: int) -> tuple[Address, Epilogue]:
+def biased_epilogue(layer: Layer[Conv], operands: Operands, fold: int) -> tuple[Address, Epilogue]:
     """What the accumulators start from, and the fastest epilogue that goes with it."""
 
     def plan() -> tuple[Address, Split | None]:
         moves, tables = _plan_split(layer, fold) or (0, None)
-        return per_channel(layer, bias + moves, bias.dtype, fold), tables
+        return per_channel(layer, operands.bias + moves, operands.bias.dtype, fold), tables
 
     x, y = layer.input, layer.output
-    op = replace(layer.op, activation=None) if layer.op.activation else layer.op
-    key = (*layer.inputs[1:3], op, x.dtype, x.zero_point, y.dtype, y.zero_point, fold)
+    types = (x.dtype, operands.fill, y.dtype, y.zero_point)
+    key = (*layer.inputs[1:3], layer.op.rescale, layer.op.clamp, *types, fold)
     start, tables = layer.once(key, plan)
     epilogue = plan_epilogue(layer, fold)
     return start, epilogue._replace(scale=scale_split, constants=tables) if tables else epilogue

@@ -23,7 +23,7 @@ from runner.kernels.conv.host.tiling import (
     pack_weights,
     schedule_layer,
 )
-from runner.kernels.conv.host.weight_offset import find_shortfalls, offset_pays, with_shortfalls
+from runner.kernels.conv.host.weight_offset import find_corrections, offset_pays, with_corrections
 from runner.kernels.conv.operands import (
     Operands,
     choose_operands,
@@ -179,10 +179,10 @@ def conv_tiled(layer: Layer[Conv]) -> list[Launch]:
         images, height = 1, images * height
         x = x._replace(height=Extent(height))
     stage, band = _plan_stage(layer, x, operands, schedule, height)
-    bias, epilogue = biased_epilogue(layer, operands.bias, schedule.fold)
+    bias, epilogue = biased_epilogue(layer, operands, schedule.fold)
     if operands.weight_offset:
         run, pixels = op.columns.size // schedule.runs * channels, band * schedule.width
-        epilogue = with_shortfalls(layer, epilogue, operands.weight_offset, run, pixels)
+        epilogue = with_corrections(layer, epilogue, operands.weight_offset, run, pixels)
     arguments = (
         layer.simd,
         x,
@@ -192,7 +192,7 @@ def conv_tiled(layer: Layer[Conv]) -> list[Launch]:
         Filters(_packed(layer, operands, schedule), bias, 0, schedule.filters),
         op.groups,
         Bands(*map(Extent, (height, band, schedule.tiled_rows, height if images > 1 else 1))),
-        find_shortfalls if operands.weight_offset else _need_nothing,
+        find_corrections if operands.weight_offset else _need_nothing,
         epilogue,
     )
     if images > 1:

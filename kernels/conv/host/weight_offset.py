@@ -23,12 +23,12 @@ from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
 LEAST_WORK = 128
 
 
-class Shortfalls(NamedTuple):
+class Corrections(NamedTuple):
     """What each pixel's sums lack, in a ring that holds a band."""
 
     data: Pointer
     mask: int
-    offset: int
+    weight_offset: int
     run: int  # neighbouring elements under a window
     scale: Function  # the epilogue's own, with its constants
     constants: Any
@@ -37,51 +37,51 @@ class Shortfalls(NamedTuple):
 @kernel
 def _window_sum(simd: Simd, product: Product, corner: Pointer, length: int) -> int:
     wide, reduction, total = in_groups(simd, corner), product.reduction, splat(simd, 0, "int32")
+    ones = splat(wide, 1, "int8")
     for row in range(reduction.rows):
         for run in range(reduction.runs):
             values = corner + (row * reduction.row_step + run * reduction.run_step)
             for part in unrolled(2):
                 begin, end, count = whole_then_rest(wide, length, part)
                 for start in range(begin, end, wide.lanes):
-                    total = dot(
-                        total, load_part(wide, values + start, count), splat(wide, 1, "int8")
-                    )
+                    total = dot(total, load_part(wide, values + start, count), ones)
     return first_lane(across_lanes(simd, add, total))
 
 
 @kernel
-def find_shortfalls(
+def find_corrections(
     simd: Simd, product: Product, source: Pointer, epilogue: Epilogue, row: int, rows: int
 ) -> None:
-    ring = epilogue.constants
+    corrections = epilogue.constants
     for line in range(rows):
         for column in range(product.width):
             corner = source + (line * product.row_step + column * product.pixel_step)
-            place = ((row + line) * product.width + column) & ring.mask
-            ring.data[place] = ring.offset * _window_sum(simd, product, corner, ring.run)
+            place = ((row + line) * product.width + column) & corrections.mask
+            total = _window_sum(simd, product, corner, corrections.run)
+            corrections.data[place] = corrections.weight_offset * total
 
 
 @kernel
-def _make_up_and_scale(
-    simd: Simd, ring: Shortfalls, sums: Vector, pixel: int, channel: int, count: int
+def _correct_and_scale(
+    simd: Simd, corrections: Corrections, sums: Vector, pixel: int, channel: int, count: int
 ) -> Vector:
-    whole = sums + load_repeated(simd, ring.data + (pixel & ring.mask))
-    return ring.scale(simd, ring.constants, whole, pixel, channel, count)
+    whole = sums + load_repeated(simd, corrections.data + (pixel & corrections.mask))
+    return corrections.scale(simd, corrections.constants, whole, pixel, channel, count)
 
 
 def offset_pays(layer: Layer[Conv]) -> bool:
     filters, *window = layer.inputs[1].shape
-    vectors = ceil_div(filters // layer.op.groups, layer.target.lanes)
-    fills_vectors = filters // layer.op.groups >= layer.target.lanes  # or else pixels are folded
-    return fills_vectors and vectors * math.prod(window) >= LEAST_WORK
+    in_group, lanes = filters // layer.op.groups, layer.target.lanes
+    # Fewer filters than lanes gain more from folding pixels, which these sums do not allow.
+    return in_group >= lanes and ceil_div(in_group, lanes) * math.prod(window) >= LEAST_WORK
 
 
-def with_shortfalls(
+def with_corrections(
     layer: Layer[Conv], epilogue: Epilogue, offset: int, run: int, pixels: int
 ) -> Epilogue:
     """For bands of at most so many pixels."""
     size = 1 << (pixels - 1).bit_length()
-    ring = Shortfalls(
+    corrections = Corrections(
         layer.scratch("int32", size),
         Extent(size - 1),
         offset,
@@ -89,4 +89,4 @@ def with_shortfalls(
         epilogue.scale,
         epilogue.constants,
     )
-    return epilogue._replace(scale=_make_up_and_scale, constants=ring)
+    return epilogue._replace(scale=_correct_and_scale, constants=corrections)
