@@ -75,6 +75,7 @@ _FOR_HOST = {
     quantization.multiply_wide_integers.name,
     attention.fuse_attention.name,
     norms.fuse_norm.name,
+    pools.separate_max_pool.name,
     merge_equal_steps.name,
     fuse_activation.name,
     finishing.reshape_before_slicing.name,

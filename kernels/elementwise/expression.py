@@ -10,7 +10,13 @@ from runner.kernels.simd import lanewise
 from runner.kernels.simd.intrinsics import Intrinsic, intrinsic, members
 from runner.kernels.simd.ir import Builder, Form, Value
 from runner.kernels.simd.lanewise import cast, lane_numbers, maximum, minimum
-from runner.kernels.simd.memory import load_indexed, load_part, load_repeated, look_up_bytes
+from runner.kernels.simd.memory import (
+    load_alternate,
+    load_indexed,
+    load_part,
+    load_repeated,
+    look_up_bytes,
+)
 from runner.kernels.simd.numba_internals import Typed, call_typed
 from runner.kernels.simd.types import (
     LanesType,
@@ -54,6 +60,8 @@ def fetch(simd: Simd, operand: Strided, position: tuple[int, ...], count: int) -
         return load_part(simd, start, count)
     if stride == 0:
         return load_repeated(simd, start)
+    if stride == 2 and simd.lanes > 1:
+        return load_alternate(simd, start, count)
     return load_indexed(start, lane_numbers(simd) * stride, count)
 
 

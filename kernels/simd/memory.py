@@ -17,6 +17,7 @@ from runner.kernels.simd.ir import (
     call_llvm,
     convert,
     primitive,
+    shuffle,
     splat,
     unknown,
 )
@@ -96,6 +97,19 @@ def load_between(simd: LanesType, pointer: PointerType, first: Any, last: Any) -
         return convert(build, _read_masked(build, address, stored, mask), stored, computed.element)
 
     return Intrinsic(computed, emit)
+
+
+@intrinsic
+def load_alternate(simd: LanesType, pointer: PointerType, count: Any) -> Intrinsic:
+    """`load_part` of every other element. Those in between are read too, and dropped."""
+    double = _loading(LanesType(2 * simd.lanes), pointer)
+
+    def emit(build: Builder, lanes: Value, address: Value, count: Value) -> Value:
+        count = build.select(build.icmp_signed("<", count, I64(simd.lanes)), count, I64(simd.lanes))
+        spanned = double.emit(build, lanes, address, build.sub(build.add(count, count), I64(1)))
+        return shuffle(build, spanned, spanned, range(0, 2 * simd.lanes, 2))
+
+    return Intrinsic(_computed(pointer, simd.lanes), emit)
 
 
 @intrinsic

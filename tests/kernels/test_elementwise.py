@@ -59,6 +59,14 @@ def run(make, target=None, **feeds):
 
 
 @EVERY_TARGET
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
+def test_every_other_element_up_to_the_very_last(target, dtype):
+    x = np.arange(3 * 261).reshape(3, 261).astype(dtype)
+    (y,) = run(lambda build, x: shapes.index_axis(build, x, 1, slice(0, None, 2)), target, x=x)
+    np.testing.assert_array_equal(y, x[:, ::2])
+
+
+@EVERY_TARGET
 @pytest.mark.parametrize("function", FLOAT_ORACLES)
 def test_float_functions(target, function):
     random = np.random.default_rng(0)

@@ -17,6 +17,7 @@ from runner.kernels.conv.host.product import (
     one_image,
 )
 from runner.kernels.conv.host.tiling import (
+    L2_BYTES,
     Geometry,
     Schedule,
     band_budget,
@@ -153,6 +154,8 @@ def _plan_stage(
     line = x.width * x.pitch if skipped else schedule.padded_width * x.channels
     row_bytes = rows.stride * line * operands.staged.itemsize
     fitting = band_budget(operands.weights.nbytes) // row_bytes
+    if skipped and schedule.tiled_rows * row_bytes <= L2_BYTES // 2:
+        fitting = max(fitting, 2 * schedule.tiled_rows - 1)  # or each band ends in part of a tile
     band = min(height, max(fitting, 2 * schedule.grain, 2 * rows.reach))
     size = ((band - 1) * rows.stride + rows.reach) * line + operands.depth
     scratch = layer.scratch(staged, 0 if skipped else size)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from runner.frontend.graph.ops.windows import Pool, Sweep
+from runner.frontend.graph.ops.windows import Clamp, Pool, Sweep
 from runner.frontend.graph.terms import clip, term
 from tests.frontend.rewrites.cases.shared import case
 
@@ -14,3 +14,9 @@ def scaled_then_pooled(build, gains=(3, 0, 1, 7), pool=Pool("max", HALVING, HALV
 
 
 case("pool_first", "Pool Elementwise")(scaled_then_pooled)
+
+
+@case("separate_max_pool", "Pool Pool", for_host=True)
+def wide_windows(build):
+    pool = Pool("max", Sweep(5, before=2, after=2), Sweep(7, before=3, after=3), Clamp(0, 2))
+    return build.add(pool, build.input(1, 6, 9, 4))
