@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.frontend.graph.ops.transformers import Attention
 from runner.frontend.graph.tensor import Tensor
-from runner.kernels.arguments import Address, Extent, Lanes
+from runner.kernels.arguments import Address, Extent, FloatExtent, Lanes
 from runner.kernels.conv.epilogue import Epilogue, unchanged_into
 from runner.kernels.conv.host.product import Bands, next_band
 from runner.kernels.elementwise.transcendental import polynomial
@@ -38,7 +38,8 @@ _EXP2 = (1.326472721e-03, 9.671512812e-03, 5.550733745e-02, 2.402224208e-01, 6.9
 
 class Keys(NamedTuple):
     number: int
-    headroom: int  # in bits. It keeps a row's powers under 1 in all, so that no sum overflows.
+    # _EXP2, scaled down to keep a row's powers under 1 in all, so that no sum overflows.
+    coefficients: tuple[np.float32, ...]
     largest: Fold
 
 
@@ -76,11 +77,11 @@ def _further(epilogue: Epilogue, elements: int) -> Epilogue:
 
 
 @kernel
-def _powers(simd: Simd, logits: Pointer, peak: Vector, headroom: int, count: int) -> Vector:
-    """exp(logits - peak) / 2^headroom. A logit has already been rounded as much as this rounds."""
+def _powers(simd: Simd, keys: Keys, logits: Pointer, peak: Vector, count: int) -> Vector:
+    """exp(logits - peak), scaled down. A logit has already been rounded as much as this rounds."""
     exponent = maximum((load_part(simd, logits, count) - peak) * LOG2_E, -160.0)
     whole = round_to_int(exponent)
-    powers = scale_by_power(polynomial(exponent - cast(whole, peak), _EXP2), whole - headroom)
+    powers = scale_by_power(polynomial(exponent - cast(whole, peak), keys.coefficients), whole)
     return select(lane_numbers(simd) < count, powers, 0)
 
 
@@ -96,7 +97,7 @@ def _to_powers(simd: Simd, keys: Keys, scores: Pointer, factors: Pointer, rows: 
         for part in unrolled(2):
             begin, end, count = whole_then_rest(simd, keys.number, part)
             for start in range(begin, end, simd.lanes):
-                powers = _powers(simd, line + start, peak, keys.headroom, count)
+                powers = _powers(simd, keys, line + start, peak, count)
                 store_part(line + start, powers, count)
                 total += powers
         factors[row] = first_lane(1 / across_lanes(simd, add, total))
@@ -163,7 +164,7 @@ def attention(layer: Layer[Attention]) -> Launch:
         scoring,
         into_scores._replace(scale=_scale_and_mask, constants=_mask(layer, scores)),
         Lanes(2 * layer.target.lanes),  # two vectors hide one another's latency
-        Keys(Extent(keys), Extent(keys.bit_length()), LARGEST),
+        Keys(Extent(keys), tuple(FloatExtent(x / 2 ** keys.bit_length()) for x in _EXP2), LARGEST),
         mixing,
         into_output._replace(scale=_normalize, constants=layer.scratch("float32", most)),
         Extent(layer.strides(y)[0]),
