@@ -6,8 +6,8 @@ from random import Random
 
 from runner.codegen.program import Program
 
-# Beside the newest program, others may hold this much, and as much again as its weights. The rest
-# come back from the disk cache.
+# Beside the newest program, others may hold this much, or as much as its weights if that is more.
+# The rest come back from the disk cache.
 MAX_BYTES = 32 * 2**20
 _BYTES_PER_RECORD = 600  # of a call or a layer, as Python holds and binds it
 
@@ -35,7 +35,8 @@ class KeptPrograms:
         """Tells whether others had to go."""
         self._holders.update(program.constants.keys())
         self.nbytes += self._own_bytes(program)
-        limit = MAX_BYTES + _table_bytes(program) + 2 * sum(map(len, program.constants.values()))
+        weights = sum(map(len, program.constants.values()))
+        limit = _table_bytes(program) + weights + max(MAX_BYTES, weights)
         was_full = self.nbytes > limit
         while self.nbytes > limit:
             self._drop_one()
