@@ -171,7 +171,7 @@ def plan_matrices(
         operand(a, left, band * line, stages_a),
         operand(b, layer.address(b), line * held_columns, stages_b),
         block if columns >= block else Extent(columns),
-        Product(tile, reduction, 1, pixel_step, 0, True, False, True, group_step),
+        Product(tile, reduction, 1, pixel_step, 0, True, False, False, True, group_step),
         layer.constant(np.zeros(block, sums)),
         Extent(line) if keeps_staged else 0,
         Extent(band),

@@ -70,6 +70,14 @@ def swap_lanes(x: VectorType, distance: Any) -> Intrinsic:
 
 
 @intrinsic
+def join_halves(a: VectorType, b: VectorType) -> Intrinsic:
+    """The lower lanes of a, and the upper lanes of b."""
+    lanes = a.form.lanes
+    picks = [lane if lane < lanes // 2 else lanes + lane for lane in range(lanes)]
+    return Intrinsic(a.form, lambda build, x, y: shuffle(build, x, y, picks) if lanes > 1 else x)
+
+
+@intrinsic
 def zip_half(a: VectorType, b: VectorType, upper: Any) -> Intrinsic:
     """Lanes of a and b in turn, from their lower halves or their upper."""
     lanes = a.form.lanes

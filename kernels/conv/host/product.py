@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from runner.kernels.conv.epilogue import Epilogue, finish
 from runner.kernels.images import Image, pixel_at
-from runner.kernels.simd.lanewise import dot, splat
+from runner.kernels.simd.lanewise import dot, join_halves, splat, swap_lanes
 from runner.kernels.simd.loops import unrolled
 from runner.kernels.simd.memory import (
     dot_depth,
@@ -47,6 +47,9 @@ class Product(NamedTuple):
     row_step: int
     flat: int  # `pixel_step` also leads from a row's last pixel to the next row's first
     prefetches: int  # the weights are too many to stay in cache, so the next block's are fetched
+    shares_halves: (
+        int  # a last vector that is half empty serves two pixels, and has its weights twice
+    )
     # For weights that are not packed: every block has the tile's vectors, and dot groups lie this
     # many elements apart.
     is_strided: int = False
@@ -85,9 +88,13 @@ def _multiply_tile(
     )
     group_step = product.group_step if product.is_strided else vectors * wide.lanes
     size = tile.pixels * vectors
+    half = simd.lanes // 2
+    shared = vectors - 1 if product.shares_halves and -filters.number % simd.lanes >= half else -1
     sums = registers(load(simd, filters.bias))
     for index in unrolled(size * tile.chains):
         start = load(simd, filters.bias + (filters.channel + index % vectors * simd.lanes))
+        if index % vectors == shared:
+            start = join_halves(start, swap_lanes(start, half))
         sums[index] = start if index < size else splat(simd, 0, start)
     for row in range(reduction.rows):
         for run in range(reduction.runs):
@@ -97,6 +104,9 @@ def _multiply_tile(
                     for index in unrolled(size):
                         place = index // vectors * product.pixel_step + turn * depth
                         group = load_repeated_group(simd, values + place)
+                        if index % vectors == shared and index + vectors < size:
+                            following = values + (place + product.pixel_step)
+                            group = join_halves(group, load_repeated_group(simd, following))
                         taps = load_groups(
                             wide, weights + (turn * group_step + index % vectors * wide.lanes)
                         )
@@ -111,6 +121,9 @@ def _multiply_tile(
         sums[index % size] += sums[size + index]
     for index in unrolled(size):
         lane = index % vectors * simd.lanes
+        # An odd pixel takes the upper half from the one before, so its own sums are dead code.
+        if index % vectors == shared and index // vectors % 2:
+            sums[index] = swap_lanes(sums[index - vectors], half)
         finish(
             simd,
             epilogue,

@@ -87,6 +87,7 @@ class Schedule(NamedTuple):
     runs: int
     groups: int
     flat: bool
+    shares_halves: bool  # see Product
 
     @property
     def width(self) -> int:
@@ -131,9 +132,8 @@ class Schedule(NamedTuple):
         )
         weight_bytes = 4 * self.filters * rows.size * self.runs * self.groups
         prefetches = self.tile.pixels > 1 and weight_bytes > L1_BYTES
-        return Product(
-            self.tile, reduction, Extent(self.width), pixel_step, row_step, self.flat, prefetches
-        )
+        steps = (Extent(self.width), pixel_step, row_step)
+        return Product(self.tile, reduction, *steps, self.flat, prefetches, self.shares_halves)
 
 
 def _schedule(geometry: Geometry, target: Target, fold: int, resizable: bool) -> Schedule:
@@ -155,7 +155,9 @@ def _schedule(geometry: Geometry, target: Target, fold: int, resizable: bool) ->
     cycles, tile = choose_tile(
         Problem(line, vectors, groups, runs * op.rows.size, 4 * target.lanes, registers)
     )
-    return Schedule(cycles * pixels / line, geometry, fold, columns, tile, runs, groups, flat)
+    cycles *= pixels / line
+    shares_halves = target.primitives == "x86"  # where joining them takes no multiplier's turn
+    return Schedule(cycles, geometry, fold, columns, tile, runs, groups, flat, shares_halves)
 
 
 def best_schedule(
@@ -195,6 +197,8 @@ def pack_weights(weights: Array, schedule: Schedule, lanes: int) -> Array:
     )
     padded = np.zeros(shape, weights.dtype)
     padded[:, : schedule.filters, :, : by_run.shape[3]] = by_run
+    if shape[1] - schedule.filters >= (half := lanes // 2):
+        padded[:, -half:] = padded[:, -lanes:-half]  # see Product.shares_halves
     grouped = padded.reshape(*shape[:2], -1).view(f"u{depth * weights.itemsize}")
     block = schedule.tile.vectors * lanes
     blocks = [
