@@ -91,7 +91,9 @@ def _saves_time(node: Node[Conv], target: Target) -> bool:
         return x.shape[3] >= 24 and not has_pairs
     one_image = Geometry(op, x.shape[3], (1, *node.output.shape[1:]), 1 + has_pairs)
     direct = best_schedule(one_image, target).cycles
-    return _cycles(node, target, _strip_height(node, target)) < 0.95 * direct
+    # Even the shortest strip adds a row of taps, and much memory is spent only for a large gain.
+    is_dear = 4 * node.inputs[1].size > MAX_ADDED_BYTES * op.rows.size
+    return _cycles(node, target, _strip_height(node, target)) < (0.8 if is_dear else 0.95) * direct
 
 
 def _suits(node: Node[Conv], target: Target) -> bool:
