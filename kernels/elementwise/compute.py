@@ -98,7 +98,7 @@ def _aligned(x: Tensor, output: Tensor) -> Shape:
 
 
 def scalar_operand(op: Elementwise, number: int, x: Tensor) -> Any:
-    """For a constant of one element. Plain arithmetic gains nothing from knowing its value."""
+    """For a constant of one element. A factor or an offset may follow from the input's size."""
     value = x.values.astype(compute_dtype(x.dtype)).ravel()[0]
     uses = {step.function for step in op.steps if number in step.operands}
     return FloatExtent(value) if value.dtype == np.float32 and uses <= _ARITHMETIC else value

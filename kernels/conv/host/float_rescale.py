@@ -59,8 +59,9 @@ def biased_epilogue(layer: Layer[Conv], operands: Operands, fold: int) -> tuple[
         return per_channel(layer, operands.bias + moves, operands.bias.dtype, fold), tables
 
     x, y = layer.input, layer.output
-    types = (x.dtype, operands.fill, y.dtype, y.zero_point)
-    key = (*layer.inputs[1:3], layer.op.rescale, layer.op.clamp, *types, fold)
+    # The operands' bias and its type follow from these too.
+    encodings = (x.dtype, operands.fill, y.dtype, y.zero_point)
+    key = (*layer.inputs[1:3], layer.op.rescale, layer.op.clamp, *encodings, fold)
     start, tables = layer.once(key, plan)
     epilogue = plan_epilogue(layer, fold)
     return start, epilogue._replace(scale=scale_split, constants=tables) if tables else epilogue

@@ -47,9 +47,8 @@ class Product(NamedTuple):
     row_step: int
     flat: int  # `pixel_step` also leads from a row's last pixel to the next row's first
     prefetches: int  # the weights are too many to stay in cache, so the next block's are fetched
-    shares_halves: (
-        int  # a last vector that is half empty serves two pixels, and has its weights twice
-    )
+    # A last vector that is half empty serves two pixels, and has its weights twice.
+    shares_halves: int
     # For weights that are not packed: every block has the tile's vectors, and dot groups lie this
     # many elements apart.
     is_strided: int = False
@@ -89,11 +88,12 @@ def _multiply_tile(
     group_step = product.group_step if product.is_strided else vectors * wide.lanes
     size = tile.pixels * vectors
     half = simd.lanes // 2
-    shared = vectors - 1 if product.shares_halves and -filters.number % simd.lanes >= half else -1
+    shares = product.shares_halves and -filters.number % simd.lanes >= half
+    shared_vector = vectors - 1 if shares else -1  # which no vector is
     sums = registers(load(simd, filters.bias))
     for index in unrolled(size * tile.chains):
         start = load(simd, filters.bias + (filters.channel + index % vectors * simd.lanes))
-        if index % vectors == shared:
+        if index % vectors == shared_vector:
             start = join_halves(start, swap_lanes(start, half))
         sums[index] = start if index < size else splat(simd, 0, start)
     for row in range(reduction.rows):
@@ -104,7 +104,7 @@ def _multiply_tile(
                     for index in unrolled(size):
                         place = index // vectors * product.pixel_step + turn * depth
                         group = load_repeated_group(simd, values + place)
-                        if index % vectors == shared and index + vectors < size:
+                        if index % vectors == shared_vector and index + vectors < size:
                             following = values + (place + product.pixel_step)
                             group = join_halves(group, load_repeated_group(simd, following))
                         taps = load_groups(
@@ -122,7 +122,7 @@ def _multiply_tile(
     for index in unrolled(size):
         lane = index % vectors * simd.lanes
         # An odd pixel takes the upper half from the one before, so its own sums are dead code.
-        if index % vectors == shared and index // vectors % 2:
+        if index % vectors == shared_vector and index // vectors % 2:
             sums[index] = swap_lanes(sums[index - vectors], half)
         finish(
             simd,

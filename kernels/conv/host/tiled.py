@@ -155,7 +155,8 @@ def _plan_stage(
     row_bytes = rows.stride * line * operands.staged.itemsize
     fitting = band_budget(operands.weights.nbytes) // row_bytes
     if skipped and schedule.tiled_rows * row_bytes <= L2_BYTES // 2:
-        fitting = max(fitting, 2 * schedule.tiled_rows - 1)  # or each band ends in part of a tile
+        # Bands are evened out to half of this at least, and can then end on a whole tile.
+        fitting = max(fitting, 2 * schedule.tiled_rows - 1)
     band = min(height, max(fitting, 2 * schedule.grain, 2 * rows.reach))
     size = ((band - 1) * rows.stride + rows.reach) * line + operands.depth
     scratch = layer.scratch(staged, 0 if skipped else size)

@@ -197,7 +197,7 @@ def pack_weights(weights: Array, schedule: Schedule, lanes: int) -> Array:
     )
     padded = np.zeros(shape, weights.dtype)
     padded[:, : schedule.filters, :, : by_run.shape[3]] = by_run
-    if shape[1] - schedule.filters >= (half := lanes // 2):
+    if schedule.shares_halves and -schedule.filters % lanes >= (half := lanes // 2):
         padded[:, -half:] = padded[:, -lanes:-half]  # see Product.shares_halves
     grouped = padded.reshape(*shape[:2], -1).view(f"u{depth * weights.itemsize}")
     block = schedule.tile.vectors * lanes
