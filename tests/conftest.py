@@ -1,5 +1,6 @@
 import faulthandler
 import os
+import signal
 import sys
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,8 @@ def pytest_configure(config):
 
 
 def pytest_sessionstart():
-    """On Windows, Unicorn gets its memory through faults that it handles. They are no crashes."""
+    # A shell's background job ignores Ctrl-C, and so would the processes that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # On Windows, Unicorn gets its memory through faults that it handles. They are no crashes.
     if sys.platform == "win32":
         faulthandler.disable()
