@@ -25,6 +25,7 @@ def process_seconds(case: cases.Case, inputs: Path, cache: Path) -> float:
     flags = [f"--{name}={value}" for name, value in case.options.items()]
     command = [sys.executable, "-m", "runner", str(case.path), str(inputs), *flags]
     environment = os.environ | {"RUNNER_CACHE_DIR": str(cache)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     run = partial(subprocess.run, command, env=environment, capture_output=True, check=True)
     return seconds_per_call(run)
 
