@@ -58,11 +58,12 @@ def test_a_warm_start_does_not_load_the_compiler(expected):
     assert not used_numba
 
 
-def test_a_model_without_bfloat16_does_not_wait_for_its_package():
+@pytest.mark.parametrize("name", ["model.pb", "model.onnx"])
+def test_a_model_without_bfloat16_does_not_wait_for_its_package(name):
     script = (
         "import runner, sys\nrunner.load(sys.argv[1]).plan()\nprint('ml_dtypes' in sys.modules)"
     )
-    command = [sys.executable, "-c", script, EXAMPLES / "model.pb"]
+    command = [sys.executable, "-c", script, EXAMPLES / name]
     assert subprocess.check_output(command, cwd=ROOT, text=True).strip() == "False"
 
 

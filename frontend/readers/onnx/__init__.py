@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import onnx
-
 from runner.frontend.errors import require
 from runner.frontend.readers.c_array import model_bytes
 from runner.frontend.readers.onnx import ops  # noqa: F401  (fills the registry)
@@ -17,12 +15,13 @@ from runner.frontend.readers.onnx.tensors import TensorLoader, any_port, port
 from runner.frontend.readers.onnx.translate import translate
 from runner.frontend.readers.selection import Wiring, needed_ops, unsupported_among
 from runner.frontend.source import Request, Source
+from runner.proto.onnx_pb2 import GraphProto, ModelProto, NodeProto
 
 SUPPORTED_OPS = tuple(sorted(DEFINITIONS))
 
 
 def read(path: Path, request: Request) -> Source:
-    model = onnx.load_model_from_string(bytes(model_bytes(path)))
+    model = ModelProto.FromString(bytes(model_bytes(path)))
     require(model.graph.output, "the ONNX graph has no outputs")
     if model.functions:
         model = inlined(model)
@@ -53,14 +52,14 @@ def read(path: Path, request: Request) -> Source:
     )
 
 
-def _wiring(node: onnx.NodeProto) -> Wiring:
+def _wiring(node: NodeProto) -> Wiring:
     """Its subgraphs may name any tensor around them."""
     reads = [name for inner in nested_nodes([node]) for name in inner.input]
     reads += (y.name for inner in nested_nodes([node]) for a in inner.attribute for y in a.g.output)
     return Wiring(reads, node.output)
 
 
-def _cut_to_outputs(graph: onnx.GraphProto, outputs: Sequence[str]) -> None:
+def _cut_to_outputs(graph: GraphProto, outputs: Sequence[str]) -> None:
     """Weights go too, since those of an unsupported op may be of an unsupported type."""
     wirings = list(map(_wiring, graph.node))
     needed = set(needed_ops(range(len(wirings)), wirings, outputs, [y.name for y in graph.output]))

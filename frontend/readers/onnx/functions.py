@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
-import onnx
-import onnx.inliner
-
 from runner.frontend import limits
 from runner.frontend.errors import UnsupportedError, require
+from runner.frontend.readers.onnx import onnx_package
+from runner.proto.onnx_pb2 import FunctionProto, ModelProto, NodeProto
 
 Key = tuple[str, str, str]  # a function's domain, name and overload
 
 
-def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
+def inlined(model: ModelProto) -> ModelProto:
     """Ops are counted first: thirty functions that each call the next twice make a billion."""
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     entered = set()
@@ -23,7 +22,7 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
         entered.add(key)
         return 1 + ops_in(functions[key].node) if key in functions else 1
 
-    def ops_in(nodes: Iterable[onnx.NodeProto]) -> int:
+    def ops_in(nodes: Iterable[NodeProto]) -> int:
         return sum(
             ops_in_call((node.domain, node.op_type, node.overload))
             + sum(ops_in(attribute.g.node) for attribute in node.attribute)
@@ -36,10 +35,10 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     imported = {entry.domain for entry in model.opset_import}
     needed = {entry.domain: entry for f in model.functions for entry in f.opset_import}
     model.opset_import.extend(entry for domain, entry in needed.items() if domain not in imported)
-    return onnx.inliner.inline_local_functions(model)
+    return onnx_package.inline_functions(model)
 
 
-def nested_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+def nested_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
     for node in nodes:
         yield node
         for attribute in node.attribute:
@@ -47,9 +46,7 @@ def nested_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
                 yield from nested_nodes(graph.node)
 
 
-def _spell_out_defaults(
-    model: onnx.ModelProto, functions: Mapping[Key, onnx.FunctionProto]
-) -> None:
+def _spell_out_defaults(model: ModelProto, functions: Mapping[Key, FunctionProto]) -> None:
     """The inliner ignores a function's default attributes, so each call is given them."""
     left_out: set[tuple[Key | None, str]] = set()  # by some call, and with no default
     passed_on: set[tuple[Key | None, str]] = set()  # to an attribute that has a default

@@ -8,15 +8,15 @@ from inspect import Parameter
 from typing import Any
 
 import numpy as np
-import onnx
 
 from runner.frontend import limits
 from runner.frontend.errors import ModelError, UnsupportedError, require
 from runner.frontend.graph.tensor import Tensor, constant
-from runner.frontend.readers.onnx import registry
+from runner.frontend.readers.onnx import onnx_package, registry
 from runner.frontend.readers.onnx.functions import nested_nodes
 from runner.frontend.readers.onnx.tensors import TensorLoader
 from runner.frontend.readers.signatures import check_inputs, signature_of
+from runner.proto.onnx_pb2 import AttributeProto, GraphProto, ModelProto, NodeProto
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
@@ -52,14 +52,14 @@ class Body:
 
 
 class GraphParser:
-    def __init__(self, model: onnx.ModelProto, loader: TensorLoader) -> None:
+    def __init__(self, model: ModelProto, loader: TensorLoader) -> None:
         self.opsets = {_domain(entry.domain): entry.version for entry in model.opset_import}
         self.model, self.loader = model, loader
         self.unsupported: dict[tuple[str, ...], str] = {}  # what each node lacks, by its outputs
         if self.opsets.get("", 0) > NEWEST_OPSET:
             raise UnsupportedError(f"opset {self.opsets['']} is newer than {NEWEST_OPSET}")
 
-    def body(self, graph: onnx.GraphProto) -> Body:
+    def body(self, graph: GraphProto) -> Body:
         require(len(graph.node) <= limits.MAX_OPS, f"the graph has over {limits.MAX_OPS:,} ops")
         if graph.sparse_initializer:
             raise UnsupportedError("sparse initializers are not supported")
@@ -70,12 +70,12 @@ class GraphParser:
         inputs, outputs = (tuple(x.name for x in side) for side in (graph.input, graph.output))
         return Body(constants, _in_running_order(steps), inputs, outputs)
 
-    def problems_in(self, node: onnx.NodeProto) -> list[str]:
+    def problems_in(self, node: NodeProto) -> list[str]:
         """What a parsed node and its subgraphs lack."""
         keys = (tuple(inner.output) for inner in nested_nodes([node]))
         return [self.unsupported[key] for key in keys if key in self.unsupported]
 
-    def _step(self, node: onnx.NodeProto) -> ParsedNode | None:
+    def _step(self, node: NodeProto) -> ParsedNode | None:
         domain, op_type, outputs = _domain(node.domain), op_type_of(node), tuple(node.output)
         require(domain in self.opsets, f"the model imports no opset for {op_type}")
         opset = self.opsets[domain]
@@ -87,10 +87,7 @@ class GraphParser:
             self.unsupported[outputs] = f"{op_type} (opset {opset}; the oldest is {OLDEST_OPSET})"
             return None
         parameters = signature_of(function).parameters
-        attributes = {
-            attribute.name: self._decode(onnx.helper.get_attribute_value(attribute))
-            for attribute in node.attribute
-        }
+        attributes = {attribute.name: self._decode(attribute) for attribute in node.attribute}
         for name, parameter in parameters.items():
             group = parameter.annotation
             if isinstance(group, type) and issubclass(group, registry.Group):
@@ -123,22 +120,32 @@ class GraphParser:
     @cached_property
     def _inferred_types(self) -> dict[str, int]:
         """The last resort, since inferring copies the model."""
-        return _element_types(onnx.shape_inference.infer_shapes(self.model).graph)
+        return _element_types(onnx_package.infer_types(self.model).graph)
 
-    def _decode(self, value: Any) -> Any:
-        match value:
-            case bytes():
-                return value.decode()
-            case list():
-                return tuple(map(self._decode, value))
-            case onnx.TensorProto():
-                return self.loader.load(value)
-            case onnx.GraphProto():
-                return self.body(value)
-        return value
+    def _decode(self, attribute: AttributeProto) -> Any:
+        problem = f"the attribute {attribute.name!r} refers to a function's, outside any function"
+        require(not attribute.ref_attr_name, problem)
+        match attribute.type:
+            case AttributeProto.FLOAT:
+                return attribute.f
+            case AttributeProto.INT:
+                return attribute.i
+            case AttributeProto.STRING:
+                return attribute.s.decode()
+            case AttributeProto.TENSOR:
+                return self.loader.load(attribute.t)
+            case AttributeProto.GRAPH:
+                return self.body(attribute.g)
+            case AttributeProto.FLOATS:
+                return tuple(attribute.floats)
+            case AttributeProto.INTS:
+                return tuple(attribute.ints)
+            case AttributeProto.STRINGS:
+                return tuple(text.decode() for text in attribute.strings)
+        return None
 
 
-def _element_types(main: onnx.GraphProto) -> dict[str, int]:
+def _element_types(main: GraphProto) -> dict[str, int]:
     types, graphs = {}, [main]
     for graph in graphs:
         values = (*graph.input, *graph.value_info, *graph.output)
@@ -156,7 +163,7 @@ def _as_tensor(value: Any) -> Tensor:
     return constant(array, np.float32 if array.dtype.kind == "f" and array.size else np.int64)
 
 
-def op_type_of(node: onnx.NodeProto) -> str:
+def op_type_of(node: NodeProto) -> str:
     domain = _domain(node.domain)
     return f"{domain}.{node.op_type}" if domain else node.op_type
 
@@ -167,9 +174,7 @@ def _domain(name: str) -> str:
 
 def _is_outdated(op_type: str, opset: int) -> bool:
     """Whether the op was redefined between this opset and the oldest that is supported."""
-    if opset >= OLDEST_OPSET or not onnx.defs.has(op_type, OLDEST_OPSET):
-        return False
-    return onnx.defs.get_schema(op_type, OLDEST_OPSET).since_version > opset
+    return opset < OLDEST_OPSET and onnx_package.last_redefined(op_type, OLDEST_OPSET) > opset
 
 
 def _in_running_order(steps: Sequence[ParsedNode]) -> Sequence[ParsedNode]:

@@ -4,19 +4,40 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
 
-from runner.frontend.errors import ModelError, UnsupportedError, require
+from runner.frontend.errors import UnsupportedError, require
 from runner.frontend.graph.builder import Builder, check_limits
-from runner.frontend.graph.tensor import Array, Tensor, compute_dtype, constant, single_value
+from runner.frontend.graph.tensor import (
+    Array,
+    Tensor,
+    compute_dtype,
+    constant,
+    named_dtype,
+    single_value,
+)
 from runner.frontend.graph.terms import Term, term
 from runner.frontend.integers import ceil_div
 from runner.frontend.readers import weight_files
+from runner.frontend.readers.packed_types import INT4, UINT4, PackedType
 from runner.frontend.source import Port
+from runner.proto.onnx_pb2 import TensorProto, ValueInfoProto
 
-_INTEGERS = (f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
-ELEMENT_TYPES = {"FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL", *_INTEGERS}
-PACKED_RANGES: dict[int, tuple[int, int]] = {TensorProto.INT4: (-8, 7), TensorProto.UINT4: (0, 15)}
+_INTEGERS = (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+# NumPy's names, by ONNX's.
+ELEMENT_TYPES = {
+    "FLOAT": "float32",
+    "DOUBLE": "float64",
+    **{name.upper(): name for name in ("float16", "bfloat16", "bool", *_INTEGERS)},
+}
+PACKED_TYPES: dict[int, PackedType] = {TensorProto.INT4: INT4, TensorProto.UINT4: UINT4}
+# Where a tensor without raw data lists its values. Other types have their bits in `int32_data`.
+_VALUE_LISTS = {
+    "float32": "float_data",
+    "float64": "double_data",
+    "int64": "int64_data",
+    "uint32": "uint64_data",
+    "uint64": "uint64_data",
+}
 
 
 def element_type(code: int) -> np.dtype:
@@ -24,14 +45,12 @@ def element_type(code: int) -> np.dtype:
     name = TensorProto.DataType.Name(code)
     if name not in ELEMENT_TYPES:
         raise UnsupportedError(f"the element type {name.lower()} is not supported")
-    return np.dtype(helper.tensor_dtype_to_np_dtype(code))
+    return named_dtype(ELEMENT_TYPES[name])
 
 
 def stored_type(code: int) -> np.dtype:
     """Also for integers of 4 bits, which take a byte each here."""
-    if code in PACKED_RANGES:
-        return np.dtype(np.int8 if PACKED_RANGES[code][0] else np.uint8)
-    return element_type(code)
+    return PACKED_TYPES[code].dtype if code in PACKED_TYPES else element_type(code)
 
 
 def converted(build: Builder, x: Tensor | Term, dtype: np.dtype) -> Tensor:
@@ -81,31 +100,38 @@ class TensorLoader:
 
     def load(self, stored: TensorProto) -> Tensor:
         declared = check_limits(Tensor(tuple(stored.dims), stored_type(stored.data_type)))
-        external = stored.data_location == TensorProto.EXTERNAL
-        try:
-            values = self._external(stored, declared) if external else numpy_helper.to_array(stored)
-        except ValueError as error:
-            raise ModelError(f"the data of tensor {stored.name!r} is damaged: {error}") from error
+        packed = PACKED_TYPES.get(stored.data_type)
+        size = ceil_div(declared.size * packed.bits, 8) if packed else declared.nbytes
+        if stored.data_location == TensorProto.EXTERNAL:
+            raw = self._external_bytes(stored, size)
+        else:
+            raw = _inline_bytes(stored, declared.dtype)
+        problem = f"it needs {size} bytes and has {raw.size}"
+        require(raw.size == size, f"the data of tensor {stored.name!r} is damaged: {problem}")
+        flat = packed.unpack(raw)[: declared.size] if packed else raw.view(declared.dtype)
+        values = np.require(flat.reshape(declared.shape), requirements="A")
         return constant(values, compute_dtype(declared.dtype), name=stored.name)
 
-    def _external(self, stored: TensorProto, declared: Tensor) -> Array:
+    def _external_bytes(self, stored: TensorProto, size: int) -> Array:
         entries = {entry.key: entry.value for entry in stored.external_data}
-        location, is_packed = entries.get("location", ""), stored.data_type in PACKED_RANGES
-        size = ceil_div(declared.size, 2) if is_packed else declared.nbytes
+        location = entries.get("location", "")
         offset, length = int(entries.get("offset") or 0), int(entries.get("length") or size)
         require(length == size, f"tensor {stored.name!r} needs {size} bytes, not {length}")
         data = self._mapped(location)
         inside = 0 <= offset <= len(data) - size
         require(inside, f"tensor {stored.name!r} lies past the end of the weight file {location!r}")
-        if is_packed:
-            raw = data[offset : offset + size].tobytes()
-            inline = TensorProto(dims=stored.dims, data_type=stored.data_type, raw_data=raw)
-            return numpy_helper.to_array(inline)
-        values = data[offset : offset + size].view(declared.dtype).reshape(declared.shape)
-        return np.require(values, requirements="A")
+        return data[offset : offset + size]
 
     def _mapped(self, location: str) -> Array:
         path = weight_files.named_by(self.model, location)
         if path not in self.files:
             self.files[path] = weight_files.mapped(path)
         return self.files[path]
+
+
+def _inline_bytes(stored: TensorProto, dtype: np.dtype) -> Array:
+    if stored.HasField("raw_data"):
+        return np.frombuffer(stored.raw_data, np.uint8)
+    if field := _VALUE_LISTS.get(dtype.name):
+        return np.array(getattr(stored, field), dtype).view(np.uint8)
+    return np.array(stored.int32_data, np.int32).astype(f"u{dtype.itemsize}").view(np.uint8)

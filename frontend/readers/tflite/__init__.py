@@ -7,6 +7,7 @@ from pathlib import Path
 from runner.frontend.errors import OptionError, UnsupportedError, require
 from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.tensor import Tensor
+from runner.frontend.readers.packed_types import PackedType
 from runner.frontend.readers.selection import unsupported_among
 from runner.frontend.readers.tflite import micro, ops  # noqa: F401 (ops fills the registry)
 from runner.frontend.readers.tflite.entry import (
@@ -31,7 +32,6 @@ from runner.frontend.readers.tflite.model_file import (
 )
 from runner.frontend.readers.tflite.row_updates import SET_ITEM
 from runner.frontend.readers.tflite.schema import has_unknown_options
-from runner.frontend.readers.tflite.tensors import PackedType
 from runner.frontend.readers.tflite.translation import Translation
 from runner.frontend.source import Port, Request, Source
 

@@ -12,6 +12,7 @@ from runner.frontend import limits
 from runner.frontend.errors import require
 from runner.frontend.graph.tensor import Array, Shape, Tensor
 from runner.frontend.readers.c_array import Content, model_bytes
+from runner.frontend.readers.packed_types import PackedType
 from runner.frontend.readers.tflite.compression import METADATA_NAME, Palette, read_palettes
 from runner.frontend.readers.tflite.schema import (
     OPTIONS_2_NAMES,
@@ -21,7 +22,6 @@ from runner.frontend.readers.tflite.schema import (
     vector,
 )
 from runner.frontend.readers.tflite.tensors import (
-    PackedType,
     packed_type,
     read_shape,
     read_tensor,

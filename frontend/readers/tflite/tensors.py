@@ -1,7 +1,7 @@
 """A tensor as the file declares it. A plain constant is a slice of the mapped file."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,34 +9,12 @@ from runner.frontend import limits
 from runner.frontend.errors import require
 from runner.frontend.graph.builder import check_limits
 from runner.frontend.graph.tensor import Array, Quantization, Shape, Tensor, constant, named_dtype
+from runner.frontend.readers.packed_types import INT2, INT4, UINT4, PackedType
 from runner.frontend.readers.tflite.compression import Palette
 from runner.frontend.readers.tflite.schema import TYPE_NAMES, is_external, text, vector
 from runner.frontend.readers.tflite.sparse import densify
 
-
-class PackedType(NamedTuple):
-    """Integers of which a byte holds several. In the graph, each takes a byte."""
-
-    name: str
-    bits: int
-    dtype: np.dtype
-
-    @property
-    def bounds(self) -> tuple[int, int]:
-        low = -(2 ** (self.bits - 1)) if self.dtype.kind == "i" else 0
-        return low, low + 2**self.bits - 1
-
-    def unpack(self, raw: Array) -> Array:
-        """The lowest bits come first. Each field goes to the top, and back down with its sign."""
-        to_top = np.arange(8 - self.bits, -1, -self.bits, dtype=np.uint8)
-        return ((raw[:, None] << to_top).view(self.dtype) >> (8 - self.bits)).ravel()
-
-
-_PACKED_TYPES = {
-    "INT2": PackedType("int2", 2, np.dtype(np.int8)),
-    "INT4": PackedType("int4", 4, np.dtype(np.int8)),
-    "UINT4": PackedType("uint4", 4, np.dtype(np.uint8)),
-}
+_PACKED_TYPES = {"INT2": INT2, "INT4": INT4, "UINT4": UINT4}
 _DTYPE_NAMES = {
     **{n: n.lower() for n in TYPE_NAMES.values() if n.lower() in np.sctypeDict},
     **{name: packed.dtype.name for name, packed in _PACKED_TYPES.items()},

@@ -16,7 +16,7 @@ from runner.frontend.quantized.encoding import Encoding, dequantize, quantize
 from runner.frontend.readers.onnx.ops import linear as linear_ops
 from runner.frontend.readers.onnx.ops.window import OnnxWindow
 from runner.frontend.readers.onnx.registry import op
-from runner.frontend.readers.onnx.tensors import PACKED_RANGES, converted, element_type, stored_type
+from runner.frontend.readers.onnx.tensors import PACKED_TYPES, converted, element_type, stored_type
 
 
 def _quantized(ratio: Term, zero_point: Operand, dtype: np.dtype) -> Term:
@@ -49,7 +49,7 @@ def quantize_linear(
     declared_type: Callable[[int], int] | None = None,
 ) -> Tensor:
     code = declared_type(2) if zero_point and declared_type else output_dtype
-    narrow_range = PACKED_RANGES.get(code)
+    narrow_range = PACKED_TYPES[code].bounds if code in PACKED_TYPES else None
     zero_point = zero_point or constant(0, stored_type(output_dtype) if output_dtype else np.uint8)
     dtype, working = zero_point.dtype, element_type(precision) if precision else scale.dtype
     require(dtype.kind in "iu" and scale.is_float, f"cannot quantize to {dtype} by {scale.dtype}")

@@ -11,7 +11,7 @@ from onnx.backend.test.loader import load_model_tests
 
 from runner import RunnerError, backend
 from runner.frontend.readers.onnx import SUPPORTED_OPS
-from runner.frontend.readers.onnx.tensors import ELEMENT_TYPES, PACKED_RANGES
+from runner.frontend.readers.onnx.tensors import ELEMENT_TYPES, PACKED_TYPES
 
 # The cases, among those on supported ops and types, that Runner refuses, with what it says.
 REFUSED = {
@@ -34,8 +34,8 @@ def is_in_scope(model):
     types = [
         value.type.tensor_type.elem_type for value in (*model.graph.input, *model.graph.output)
     ]
-    names = {onnx.TensorProto.DataType.Name(code) for code in types if code not in PACKED_RANGES}
-    typed = names <= ELEMENT_TYPES
+    names = {onnx.TensorProto.DataType.Name(code) for code in types if code not in PACKED_TYPES}
+    typed = names <= ELEMENT_TYPES.keys()
     return typed and all(node.op_type in SUPPORTED_OPS for node in model.graph.node)
 
 
