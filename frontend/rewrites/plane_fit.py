@@ -40,8 +40,8 @@ def fit_plane(a: Array, b: Array, table: Array) -> Plane | None:
         return None
     multipliers = np.rint(estimate[:2] * 2**shift).astype(np.int64)
     # Both are lower bounds: on the offset, and on its negative.
-    floors = _Limits(points[:, results > low], results[results > low] << shift)
-    ceilings = _Limits(-points[:, results < high], 1 - ((results[results < high] + 1) << shift))
+    floors = _Limits.of(-points, results << shift, results > low)
+    ceilings = _Limits.of(points, 1 - ((results + 1) << shift), results < high)
     for bits in range(shift - _FIRST_STEP_BITS, -1, -1):
         floors, ceilings = (limits.near(multipliers, 1 << bits) for limits in (floors, ceilings))
         candidates = multipliers + (_GRID << bits)
@@ -54,14 +54,22 @@ def fit_plane(a: Array, b: Array, table: Array) -> Plane | None:
 
 
 class _Limits(NamedTuple):
-    points: Array
-    targets: Array
+    """Each is `first * factor + second * factor + constant`, and has a column of those three.
+    Doubles hold these integers exactly, and NumPy multiplies them many times faster."""
+
+    columns: Array
+
+    @classmethod
+    def of(cls, factors: Array, constants: Array, wanted: Array) -> "_Limits":
+        return cls(np.vstack([factors, constants], dtype=np.float64).compress(wanted, axis=1))
+
+    def values(self, multipliers: Array) -> Array:
+        return np.insert(multipliers, 2, 1, axis=-1).astype(np.float64) @ self.columns
 
     def bound(self, multipliers: Array) -> Array:
-        return (self.targets - multipliers @ self.points).max(axis=-1)
+        return self.values(multipliers).max(axis=-1)
 
     def near(self, multipliers: Array, step: int) -> "_Limits":
         """Without the limits that are too slack to matter on a grid of this step."""
-        bounds = self.targets - multipliers @ self.points
-        tight = bounds >= bounds.max() - 4096 * step
-        return _Limits(self.points[:, tight], self.targets[tight])
+        values = self.values(multipliers)
+        return _Limits(self.columns.compress(values >= values.max() - 4096 * step, axis=1))
