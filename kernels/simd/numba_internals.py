@@ -6,6 +6,7 @@ target, and that is called as C would call it.
 
 from collections import defaultdict
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -53,7 +54,6 @@ class KernelCompiler(compiler.CompilerBase):
     PASSES = (
         untyped_passes.TranslateByteCode,
         untyped_passes.FixupArgs,
-        untyped_passes.IRProcessing,
         untyped_passes.GenericRewrites,
         untyped_passes.ReconstructSSA,
         typed_passes.NopythonTypeInference,
@@ -122,16 +122,38 @@ class _BitcodeLibrary(codegen.JITCodeLibrary):
 @cache
 def divert_numba() -> None:
     context = cpu_target.target_context
-    context.refresh()
+    _load_only_what_kernels_use(context)
     context.codegen()._library_class = _BitcodeLibrary
     context.codegen().set_env = lambda name, environment: None
+    context.get_abi_sizeof = cache(context.get_abi_sizeof)  # it parses a module for each variable
     _remember_signatures(cpu_target.typing_context)
 
 
+def _load_only_what_kernels_use(context: Any) -> None:
+    """Numbers, ranges, tuples and records. The rest of Numba's library takes long to load, adds
+    overloads to be tried for every operator, and has its runtime linked into every function."""
+    for name in ("builtins", "iterators", "numbers", "rangeobj", "tupleobj"):
+        import_module(f"numba.cpython.{name}")
+    import_module("numba.np.arrayobj")  # has the records
+    context.load_additional_registries = lambda: None
+    context.typing_context.load_additional_registries = lambda: None
+    context.post_lowering = lambda module, library: None
+    context.refresh()
+
+
 def _remember_signatures(typing_context: Any) -> None:
-    """Numba tries all of an operator's many overloads again at each use."""
+    """Numba tries all of an operator's many overloads again at each use, and compiles a kernel
+    again for each integer literal that it is called with. LLVM will fold those anyway."""
     resolve = typing_context.resolve_function_type
-    remembered = cache(lambda function, arguments: resolve(function, arguments, {}))
+
+    @cache
+    def remembered(function: Any, arguments: tuple[Any, ...]) -> Any:
+        if isinstance(function, types.Dispatcher):
+            arguments = tuple(
+                x.literal_type if isinstance(x, types.IntegerLiteral) else x for x in arguments
+            )
+        return resolve(function, arguments, {})
+
     typing_context.resolve_function_type = lambda function, arguments, named: (
         resolve(function, arguments, named) if named else remembered(function, tuple(arguments))
     )

@@ -10,6 +10,7 @@ import pytest
 from numba.core import codegen, compiler
 from numba.core.base import BaseContext
 from numba.core.registry import cpu_target
+from numba.core.typing import Context as TypingContext
 
 from runner.codegen.routines import Routine, compiled_routines, lowered_kernels, routine_symbol
 from runner.kernels.arguments import Address, Scratch, Varying
@@ -29,6 +30,10 @@ from runner.scheduler.loader import Code
         (codegen.JITCodeLibrary, "_finalize_final_module", 1),
         (codegen.JITCPUCodegen, "set_env", 3),
         (BaseContext, "call_internal", 5),
+        (BaseContext, "load_additional_registries", 1),
+        (BaseContext, "post_lowering", 3),
+        (TypingContext, "load_additional_registries", 1),
+        (BaseContext, "get_abi_sizeof", 2),
         (BaseContext, "add_linking_libs", 2),
     ],
 )
