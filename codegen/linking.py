@@ -55,7 +55,7 @@ def optimized_module(
     module = retargeted(llvm.parse_assembly(str(glue), context))
     for bitcode in kernels:
         module.link_in(retargeted(llvm.parse_bitcode(bitcode, context)))
-    needed = [function.name for function in module.functions if function.is_declaration]
+    needed = tuple(function.name for function in module.functions if function.is_declaration)
     module.link_in(retargeted(llvm.parse_assembly(define_primitives(needed, target), context)))
     keep_only(module, exported)
 

@@ -42,6 +42,7 @@ class _Worker:
             name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")
         }
         settings["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        settings["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's idle threads would spin at first
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, *self._flags],
             stdin=subprocess.PIPE,

@@ -5,7 +5,7 @@ target's version. `portable` defines all that are used on every target. A target
 a function of the same name, and return None for the types that it has nothing better for.
 """
 
-from collections.abc import Iterable
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
@@ -24,7 +24,8 @@ class PrimitiveBody(NamedTuple):
     operands: tuple[Form, ...]
 
 
-def define_primitives(symbols: Iterable[str], target: Target) -> str:
+@cache
+def define_primitives(symbols: tuple[str, ...], target: Target) -> str:
     """A module that defines those of `symbols` that are primitives."""
     versions = [import_module(f"{__name__}.{name}") for name in (target.primitives, "portable")]
     module = ir.Module()
