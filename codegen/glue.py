@@ -52,5 +52,6 @@ def compile_routine(name: str, kernel: KernelCall, bitcode: bytes, target: Targe
 
     build.ret(kernel.emit(build, next_operand))
     linking.call_libraries_indirectly(build.module)
-    module = linking.optimized_module(build.module, [bitcode], {name}, target)
+    module = linking.linked_module(build.module, [bitcode], {name}, target)
+    linking.optimize_routine(module, target)
     return linking.loadable_object(module, target)

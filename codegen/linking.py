@@ -42,7 +42,7 @@ def call_libraries_indirectly(module: ir.Module) -> None:
     module.add_named_metadata("llvm.module.flags", flag)
 
 
-def optimized_module(
+def linked_module(
     glue: ir.Module, kernels: Iterable[bytes], exported: Collection[str], target: Target
 ) -> Any:
     machine = target_machine(target)
@@ -58,14 +58,34 @@ def optimized_module(
     needed = tuple(function.name for function in module.functions if function.is_declaration)
     module.link_in(retargeted(llvm.parse_assembly(define_primitives(needed, target), context)))
     keep_only(module, exported)
+    return module
 
-    # Kernels are written in vectors and say which loops to unroll, so LLVM need not guess.
+
+def _pass_builder(target: Target) -> Any:
+    """Kernels are written in vectors and say which loops to unroll, so LLVM need not guess."""
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     tuning.loop_unrolling = tuning.loop_vectorization = tuning.loop_interleaving = False
     tuning.slp_vectorization = False
-    builder = llvm.create_pass_builder(machine, tuning)
+    return llvm.create_pass_builder(target_machine(target), tuning)
+
+
+def optimize_fully(module: Any, target: Target) -> None:
+    builder = _pass_builder(target)
     builder.getModulePassManager().run(module, builder)
-    return module
+
+
+def optimize_routine(module: Any, target: Target) -> None:
+    """A fifth quicker. Once its constants are folded in, a routine is one function, and needs only
+    the part of LLVM's pipeline that simplifies those."""
+    builder, inlining = _pass_builder(target), llvm.create_new_module_pass_manager()
+    inlining.add_ipsccp_pass()
+    inlining.add_always_inliner_pass()
+    inlining.add_global_dead_code_eliminate_pass()
+    inlining.add_simplify_cfg_pass()
+    inlining.run(module, builder)
+    for function in module.functions:
+        if not function.is_declaration:
+            builder.getFunctionPassManager().run(function, builder)
 
 
 def new_function(

@@ -93,16 +93,17 @@ def compile_firmware(
             set.add(function.attributes, '"frame-pointer"="all"')
     report_frames(module)
     local = [*helpers, *(function.name for function in functions)]
-    optimized = linking.optimized_module(module, kernels, {*entries, *local}, target)
+    linked = linking.linked_module(module, kernels, {*entries, *local}, target)
+    linking.optimize_fully(linked, target)
     # Any sooner, LLVM would drop the helpers: nothing calls them until it picks instructions.
-    keep_only(optimized, entries)
+    keep_only(linked, entries)
     if target.has("mve.fp"):
-        optimized = with_fenced_comparisons(optimized)
+        linked = with_fenced_comparisons(linked)
     if not target.has_fpu:
-        _fuse_multiply_adds(optimized)
+        _fuse_multiply_adds(linked)
     elif target.is_device:
-        target = _without_unused_fpu(optimized, target)
-    emit = partial(linking.target_machine(target).emit_object, optimized)
+        target = _without_unused_fpu(linked, target)
+    emit = partial(linking.target_machine(target).emit_object, linked)
     return Compiled(*with_frame_bytes(emit), target.has_fpu)
 
 
