@@ -17,7 +17,7 @@ from runner.kernels.reduce import (
 )
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, first_lane, lane_numbers, select, splat
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import keep_loops_apart, unrolled
 from runner.kernels.simd.memory import load_part, load_repeated, store_part
 from runner.kernels.simd.types import Pointer, Simd, kernel
 from runner.kernels.targets.target import Target
@@ -80,6 +80,7 @@ def search_lines(
                 is_here = (cast(values, best) == best) & (lane_numbers(simd) < count)
                 ranks = places if search.last_on_ties else final - places
                 rank = larger(rank, select(is_here, ranks, 0))
+            keep_loops_apart()
         highest, leading = first_lane(across_lanes(simd, larger, rank)), load_repeated(simd, line)
         place = highest if search.last_on_ties else final - highest
         y[row] = place if first_lane(leading == leading) else 0

@@ -25,7 +25,7 @@ from runner.kernels.simd.lanewise import (
     select,
     splat,
 )
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import keep_loops_apart, unrolled
 from runner.kernels.simd.memory import load_part, load_repeated, store_part
 from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
 from runner.kernels.softmax import LARGEST
@@ -100,6 +100,7 @@ def _to_powers(simd: Simd, keys: Keys, scores: Pointer, factors: Pointer, rows: 
                 powers = _powers(simd, keys, line + start, peak, count)
                 store_part(line + start, powers, count)
                 total += powers
+            keep_loops_apart()
         factors[row] = first_lane(1 / across_lanes(simd, add, total))
 
 

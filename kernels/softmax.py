@@ -24,7 +24,7 @@ from runner.kernels.reduce import (
 )
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, first_lane, lane_numbers, select, splat
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import keep_loops_apart, unrolled
 from runner.kernels.simd.memory import load_part, registers, store_part
 from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
 from runner.kernels.targets.target import Target
@@ -58,6 +58,7 @@ def _factor(simd: Simd, rows: Rows, source: Pointer, destination: Pointer, peak:
             others += select(power < 1, power, 0)
             if rows.keeps_powers:
                 store_part(destination + start, power, count)
+        keep_loops_apart()
     total = across_lanes(simd, add, total)
     if not rows.is_log:
         return 1 / total
@@ -79,6 +80,7 @@ def _finish_row(
                 shifted = cast(load_part(simd, source + start, count), peak) - peak
                 result = shifted - factor if rows.is_log else exp_of_negative(shifted) * factor
             store_part(destination + start, result, count)
+        keep_loops_apart()
 
 
 @kernel

@@ -19,7 +19,7 @@ from runner.kernels.simd.lanewise import (
     splat,
     square_root,
 )
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import keep_loops_apart, unrolled
 from runner.kernels.simd.memory import load_part, registers
 from runner.kernels.simd.types import Pointer, Simd, Vector, kernel
 from runner.kernels.softmax import ROWS_TOGETHER
@@ -41,6 +41,7 @@ def _inverse_deviation(simd: Simd, norm: Norm, line: Pointer, mean: Vector) -> V
             values = load_part(simd, line + start, count) - mean
             values = select(lane_numbers(simd) < count, values, 0)
             squares = multiply_add(values, values, squares)
+        keep_loops_apart()
     return 1 / square_root(across_lanes(simd, add, squares) / norm.length + norm.epsilon)
 
 
@@ -69,6 +70,7 @@ def standardize_rows(
                     values = load_part(simd, lines + (row * norm.length + start), count)
                     result = (values - means[row]) * factors[row]
                     finish(simd, epilogue, result, top + row, start, count)
+                keep_loops_apart()
 
 
 @register(Standardize, Place("host"))

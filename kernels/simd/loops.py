@@ -67,6 +67,13 @@ def _advance(context: Any, build: Builder, signature: Any, values: Any, result: 
 
 
 @intrinsic
+def keep_loops_apart() -> Intrinsic:
+    """Follows a loop that ends the body of an unrolled one, and makes no code. Without it, LLVM
+    would merge the two loops' branches, and lose the request to unroll."""
+    return Intrinsic(None, lambda build: call_llvm(build, "sideeffect", ir.VoidType(), []))
+
+
+@intrinsic
 def item_of(items: types.BaseTuple, index: Any) -> Intrinsic:
     """`items[index]` in an unrolled loop. Numba's own branches can keep LLVM from unrolling it."""
 

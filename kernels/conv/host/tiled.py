@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from runner.frontend.graph.ops.windows import Conv
 from runner.kernels.arguments import Address, Extent
 from runner.kernels.conv.epilogue import Epilogue
@@ -17,9 +19,11 @@ from runner.kernels.conv.host.product import (
     one_image,
 )
 from runner.kernels.conv.host.tiling import (
+    L1_BYTES,
     L2_BYTES,
     Geometry,
     Schedule,
+    adds_products_apart,
     band_budget,
     pack_weights,
     schedule_layer,
@@ -164,10 +168,17 @@ def _plan_stage(
 
 
 def _packed(layer: Layer[Conv], operands: Operands, schedule: Schedule) -> Address:
-    def pack() -> Address:
-        return layer.constant(pack_weights(operands.weights, schedule, layer.target.lanes))
+    """One pixel is bound by streaming its weights, so those stay bytes if `dot` can widen them."""
+    weights, target = operands.weights, layer.target
+    is_streamed = schedule.tile.pixels == 1 and weights.nbytes >= L1_BYTES // 4
+    may_narrow = is_streamed and adds_products_apart(target, operands.depth)
 
-    return layer.once((layer.inputs[1], operands.staged, schedule.layout), pack)
+    def pack() -> Address:
+        is_narrow = may_narrow and np.array_equal(weights, weights.astype(np.int8))
+        stored = weights.astype(np.int8) if is_narrow else weights
+        return layer.constant(pack_weights(stored, schedule, target.lanes))
+
+    return layer.once((layer.inputs[1], operands.staged, schedule.layout, may_narrow), pack)
 
 
 @register(Conv, Place("host", layout="pitched"), has_constant_weights)

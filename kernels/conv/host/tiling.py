@@ -25,6 +25,11 @@ def nominal_line(pixels: int) -> int:
     return max(nominal for nominal in (1, 3, 6) if nominal <= pixels)
 
 
+def adds_products_apart(target: Target, depth: int) -> bool:
+    """On x86 without VNNI, a dot product of integers multiplies pairs of int16, and then adds."""
+    return target.primitives == "x86" and not target.byte_dot and depth == 2
+
+
 class Problem(NamedTuple):
     """A matrix product, as the cost model sees it."""
 
@@ -150,6 +155,8 @@ def _schedule(geometry: Geometry, target: Target, fold: int, resizable: bool) ->
     registers = target.registers * 4 // geometry.sum_bytes
     if target.primitives == "neon" and geometry.depth == 2:
         registers -= 4  # a row of weights takes twice as many, since their pairs are taken apart
+    if adds_products_apart(target, geometry.depth):
+        registers -= 4  # products wait in these to be added
     if resizable:
         line = nominal_line(line)
     cycles, tile = choose_tile(

@@ -15,7 +15,7 @@ from runner.kernels.conv.host.product import Product
 from runner.kernels.layer import Layer
 from runner.kernels.reduce import across_lanes, add, whole_then_rest
 from runner.kernels.simd.lanewise import dot, first_lane, splat
-from runner.kernels.simd.loops import unrolled
+from runner.kernels.simd.loops import keep_loops_apart, unrolled
 from runner.kernels.simd.memory import in_groups, load_part, load_repeated
 from runner.kernels.simd.types import Function, Pointer, Simd, Vector, kernel
 
@@ -45,6 +45,7 @@ def _window_sum(simd: Simd, product: Product, corner: Pointer, length: int) -> i
                 begin, end, count = whole_then_rest(wide, length, part)
                 for start in range(begin, end, wide.lanes):
                     total = dot(total, load_part(wide, values + start, count), ones)
+                keep_loops_apart()
     return first_lane(across_lanes(simd, add, total))
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from llvmlite import ir
 
-from runner.kernels.simd.ir import I8, I32, Form, Value, call, call_llvm, shuffle
+from runner.kernels.simd.ir import I8, I32, Form, Value, call, call_llvm, shuffle, unknown
 from runner.kernels.simd.primitives import PrimitiveBody, host
 
 widen_half, narrow_half, round_even = host.widen_half, host.narrow_half, host.round_even
@@ -40,11 +40,14 @@ def dot(body: PrimitiveBody, sums: Value, a: Value, b: Value) -> Value | None:
     elements = tuple(form.element.removesuffix("_truncated") for form in body.operands[1:])
     if elements == ("uint8", "int8") and target.byte_dot:
         return call(build, f"llvm.x86.avx512.vpdpbusd.{bits}", sums.type, sums, a, b)
+    if elements == ("int16", "int8"):
+        b, elements = build.sext(b, a.type), ("int16", "int16")
     if elements == ("int16", "int16") and target.byte_dot:
         return call(build, f"llvm.x86.avx512.vpdpwssd.{bits}", sums.type, sums, a, b)
     if elements == ("int16", "int16"):
         name = "llvm.x86.avx512.pmaddw.d.512" if bits == 512 else "llvm.x86.avx2.pmadd.wd"
-        return build.add(sums, call(build, name, sums.type, a, b))
+        # LLVM would reorder a tile's sums, and then have to spill them.
+        return unknown(build, build.add(sums, call(build, name, sums.type, a, b)), "v")
     if elements == ("bfloat16", "bfloat16") and target.has("avx512bf16"):
         a, b = (build.bitcast(x, ir.VectorType(_BrainFloat(), 32)) for x in (a, b))
         return call(build, "llvm.x86.avx512bf16.dpbf16ps.512", sums.type, sums, a, b)
