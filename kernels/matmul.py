@@ -150,7 +150,7 @@ def plan_matrices(
 
     stages_a = a.dtype != staged or line != depth
     # Rows that lie far apart compete for the same few lines of the cache.
-    is_scattered = rows >= 32 and b.nbytes > L1_BYTES * b.shape[0]
+    is_scattered = rows >= 32 and depth * layer.strides(b)[1] * b.dtype.itemsize > L1_BYTES
     is_scattered = is_scattered and not (layer.target.is_device or layer.resizable)
     stages_b = b.dtype != staged or in_pairs or columns < lanes or is_scattered
     budget = DEVICE_BAND_BYTES if layer.target.is_device else 4 * L1_BYTES

@@ -88,6 +88,14 @@ def whole_then_rest(simd: Simd, length: int, part: int) -> tuple[int, int, int]:
 
 
 @kernel
+def moved_back(simd: Simd, start: int, length: int) -> tuple[int, int]:
+    """(start, count) of a vector in a line. The last moves back to end with the line and repeats
+    some elements, since a mask is slow on processors before AVX-512."""
+    count = min(length, simd.lanes)
+    return min(start, length - count), count
+
+
+@kernel
 def fold_line(simd: Simd, fold: Fold, source: Pointer, length: int) -> Vector:
     """Neighbouring elements combined, in every lane."""
     identity = total = splat(simd, fold.identity, fold.identity)
@@ -133,8 +141,8 @@ def reduce_axis(
 ) -> None:
     for row in range(first, last):
         source = x + row * extent * inner
-        for start in range(0, inner, simd.lanes):
-            count = simd.lanes if inner % simd.lanes == 0 else inner - start
+        for vector in range(0, inner, simd.lanes):
+            start, count = moved_back(simd, vector, inner)
             if inner == 1:
                 total = fold_line(simd, fold, source, extent)
             else:

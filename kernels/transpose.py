@@ -10,6 +10,7 @@ from runner.kernels.arguments import Extent
 from runner.kernels.elementwise.copies import as_bits
 from runner.kernels.elementwise.loop import merge_axes
 from runner.kernels.layer import Band, Launch, Layer
+from runner.kernels.reduce import moved_back
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import splat, zip_half
 from runner.kernels.simd.loops import unrolled
@@ -49,10 +50,11 @@ def transpose_squares(
         major, minor = matrix // inner.extent, matrix % inner.extent
         source = x + (major * outer.x + minor * inner.x + left)
         destination = y + (major * outer.y + minor * inner.y + left * columns.y)
-        for top in range(0, height, lanes):
+        for start in range(0, height, lanes):
+            top, count = moved_back(simd, start, height)
             for row in unrolled(lanes):
                 square[row] = splat(simd, 0, x)
-                if top + row < height:
+                if row < count:
                     square[row] = load_part(simd, source + (top + row) * rows.x, width - left)
             # Zipping the top half with the bottom, once per bit of a lane number, transposes.
             for level in unrolled(4):
@@ -66,7 +68,7 @@ def transpose_squares(
             for column in unrolled(lanes):
                 if left + column < width:
                     place = destination + (column * columns.y + top)
-                    store_part(place, square[column], height - top)
+                    store_part(place, square[column], count)
 
 
 def _walks(node: Node[Transpose]) -> Walks | None:

@@ -184,3 +184,19 @@ def test_a_batch_of_sequences(kernel):
 
     (y,) = run_graph(build_graph(make, {"x": x}), {"x": x}, None, {"conv": kernel})
     np.testing.assert_allclose(y, reference_sums(op, x, weights), atol=2e-4)
+
+
+@pytest.mark.parametrize("target", HOST_TARGETS, ids=lambda target: target.name)
+@pytest.mark.parametrize("weight_zero", [128, 120])
+def test_one_pixel_of_many_weights(target, weight_zero):
+    """Less their zero point, these fit in bytes and may be stored so, or else just do not fit."""
+    random = np.random.default_rng(weight_zero)
+    x, weights = (random.integers(0, 256, (n, 1, 1, 131), np.uint8) for n in (1, 75))
+
+    def make(build, x):
+        filters = constant(weights, None, Quantization.per_tensor(1, weight_zero))
+        return linear.conv(build, Conv(), x, filters)
+
+    graph = build_graph(make, {"x": x}, {"x": Quantization.per_tensor(1, 77)})
+    expected = reference_sums(Conv(), x.astype(int) - 77, weights.astype(int) - weight_zero)
+    np.testing.assert_array_equal(run_graph(graph, {"x": x}, target)[0], expected)

@@ -107,8 +107,29 @@ def multiply_add_floor(body: PrimitiveBody, a: Value, b: Value, c: Value) -> Val
     )
 
 
+def _look_up_by_sixteens(body: PrimitiveBody, address: Value, indices: Value) -> Value:
+    """`vpshufb` picks among 16 bytes, and gives 0 for a negative index. So each half of the table
+    is held as the differences between its sixteens, and an entry is those up to its own, xored."""
+    build, signed = body.build, Form("int8", 32)
+    sixteens = host.table_registers(body, address, ir.VectorType(I8, 16))
+    entries = zeros = signed.constant(0)
+    for half, flip in ((sixteens[:8], 0), (sixteens[8:], -128)):
+        picks, previous = build.xor(indices, signed.constant(flip)), zeros
+        for sixteen in half:
+            doubled = shuffle(build, sixteen, sixteen, range(32))
+            difference, previous = build.xor(doubled, previous), doubled
+            picked = call(build, "llvm.x86.avx2.pshuf.b", signed.type, difference, picks)
+            entries = build.xor(entries, picked)
+            picks = call_llvm(
+                build, "ssub.sat", signed.type, [signed.type], picks, signed.constant(16)
+            )
+    return entries
+
+
 def look_up_bytes(body: PrimitiveBody, address: Value, indices: Value) -> Value | None:
     build, lanes = body.build, body.result.lanes
+    if lanes == 32 and not body.target.has("avx512vbmi"):
+        return _look_up_by_sixteens(body, address, indices)
     if not body.target.has("avx512vbmi") or not 1 < lanes <= 64:
         return None
     register = ir.VectorType(I8, 64)
