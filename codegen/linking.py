@@ -75,8 +75,8 @@ def optimize_fully(module: Any, target: Target) -> None:
 
 
 def optimize_routine(module: Any, target: Target) -> None:
-    """A fifth quicker. Once its constants are folded in, a routine is one function, and needs only
-    the part of LLVM's pipeline that simplifies those."""
+    """Compiles in a fifth less time than `optimize_fully`. A routine becomes one function, so it
+    needs only the part of LLVM's pipeline that works within a function."""
     builder, inlining = _pass_builder(target), llvm.create_new_module_pass_manager()
     inlining.add_ipsccp_pass()
     inlining.add_always_inliner_pass()

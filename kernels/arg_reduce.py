@@ -6,6 +6,7 @@ from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import ArgReduce, around
 from runner.kernels.arguments import Extent, Lanes
 from runner.kernels.layer import Band, Launch, Layer
+from runner.kernels.lines import whole_then_rest
 from runner.kernels.reduce import (
     Fold,
     across_lanes,
@@ -13,7 +14,6 @@ from runner.kernels.reduce import (
     fold_of,
     larger,
     smaller,
-    whole_then_rest,
 )
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, first_lane, lane_numbers, select, splat

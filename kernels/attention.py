@@ -12,8 +12,9 @@ from runner.kernels.conv.epilogue import Epilogue, unchanged_into
 from runner.kernels.conv.host.product import Bands, next_band
 from runner.kernels.elementwise.transcendental import polynomial
 from runner.kernels.layer import Band, Launch, Layer
+from runner.kernels.lines import whole_then_rest
 from runner.kernels.matmul import Matrices, multiply_band, plan_matrices
-from runner.kernels.reduce import Fold, across_lanes, add, fold_line, whole_then_rest
+from runner.kernels.reduce import Fold, across_lanes, add, fold_line
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import (
     cast,

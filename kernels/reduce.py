@@ -9,6 +9,7 @@ from runner.frontend.graph.tensor import compute_dtype, value_range
 from runner.kernels.arguments import Extent, Lanes
 from runner.kernels.elementwise.functions import maximum, minimum
 from runner.kernels.layer import Band, Launch, Layer
+from runner.kernels.lines import moved_back
 from runner.kernels.registry import register
 from runner.kernels.simd import lanewise
 from runner.kernels.simd.lanewise import (
@@ -78,21 +79,6 @@ def across_groups(combine: Function, x: Vector, width: int) -> Vector:
 @kernel
 def across_lanes(simd: Simd, combine: Function, x: Vector) -> Vector:
     return across_groups(combine, x, simd.lanes)
-
-
-@kernel
-def whole_then_rest(simd: Simd, length: int, part: int) -> tuple[int, int, int]:
-    """(begin, end, count): first the whole vectors, which need no masks, and then the rest."""
-    whole = length - length % simd.lanes
-    return (whole, length, length - whole) if part else (0, whole, simd.lanes)
-
-
-@kernel
-def moved_back(simd: Simd, start: int, length: int) -> tuple[int, int]:
-    """(start, count) of a vector in a line. The last moves back to end with the line and repeats
-    some elements, since a mask is slow on processors before AVX-512."""
-    count = min(length, simd.lanes)
-    return min(start, length - count), count
 
 
 @kernel

@@ -11,6 +11,7 @@ from runner.kernels.arguments import Extent
 from runner.kernels.elementwise.compute import is_ragged
 from runner.kernels.elementwise.transcendental import exp_of_negative, log
 from runner.kernels.layer import Band, Launch, Layer
+from runner.kernels.lines import whole_then_rest
 from runner.kernels.reduce import (
     Fold,
     across_groups,
@@ -20,7 +21,6 @@ from runner.kernels.reduce import (
     fold_of,
     larger,
     several_vectors,
-    whole_then_rest,
 )
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import cast, first_lane, lane_numbers, select, splat

@@ -9,7 +9,8 @@ from runner.frontend.graph.ops.transformers import Standardize
 from runner.kernels.arguments import Extent, Lanes
 from runner.kernels.conv.epilogue import Epilogue, activated, finish, unchanged_into
 from runner.kernels.layer import Band, Launch, Layer
-from runner.kernels.reduce import Fold, across_lanes, add, fold_line, fold_of, whole_then_rest
+from runner.kernels.lines import whole_then_rest
+from runner.kernels.reduce import Fold, across_lanes, add, fold_line, fold_of
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import (
     first_lane,

@@ -10,7 +10,7 @@ from runner.kernels.arguments import Extent
 from runner.kernels.elementwise.copies import as_bits
 from runner.kernels.elementwise.loop import merge_axes
 from runner.kernels.layer import Band, Launch, Layer
-from runner.kernels.reduce import moved_back
+from runner.kernels.lines import moved_back
 from runner.kernels.registry import Place, register
 from runner.kernels.simd.lanewise import splat, zip_half
 from runner.kernels.simd.loops import unrolled

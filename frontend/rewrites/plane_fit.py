@@ -54,7 +54,7 @@ def fit_plane(a: Array, b: Array, table: Array) -> Plane | None:
 
 
 class _Limits(NamedTuple):
-    """Each is `first * factor + second * factor + constant`, and has a column of those three.
+    """A column (p, q, r) stands for the limit `first * p + second * q + r` on the offset.
     Doubles hold these integers exactly, and NumPy multiplies them many times faster."""
 
     columns: Array

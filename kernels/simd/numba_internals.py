@@ -5,7 +5,7 @@ target, and that is called as C would call it.
 """
 
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -130,13 +130,17 @@ def divert_numba() -> None:
 
 
 def _load_only_what_kernels_use(context: Any) -> None:
-    """Numbers, ranges, tuples and records. The rest of Numba's library takes long to load, adds
-    overloads to be tried for every operator, and has its runtime linked into every function."""
+    """Numbers, `math`, ranges, tuples and records. The rest of Numba's library takes long to load,
+    adds overloads to try for every operator, and has its runtime linked into every function."""
     for name in ("builtins", "iterators", "numbers", "rangeobj", "tupleobj"):
         import_module(f"numba.cpython.{name}")
     import_module("numba.np.arrayobj")  # has the records
-    context.load_additional_registries = lambda: None
-    context.typing_context.load_additional_registries = lambda: None
+    typing = context.typing_context
+    math_code, math_types = map(
+        import_module, ("numba.cpython.mathimpl", "numba.core.typing.mathdecl")
+    )
+    context.load_additional_registries = partial(context.install_registry, math_code.registry)
+    typing.load_additional_registries = partial(typing.install_registry, math_types.registry)
     context.post_lowering = lambda module, library: None
     context.refresh()
 

@@ -88,6 +88,7 @@ class GraphParser:
             return None
         parameters = signature_of(function).parameters
         attributes = {attribute.name: self._decode(attribute) for attribute in node.attribute}
+        unreadable = [name for name, value in attributes.items() if value is None]
         for name, parameter in parameters.items():
             group = parameter.annotation
             if isinstance(group, type) and issubclass(group, registry.Group):
@@ -96,6 +97,8 @@ class GraphParser:
         if unknown := attributes.keys() - parameters.keys():
             self.unsupported[outputs] = f"{op_type} (attribute {min(unknown)})"
             return None
+        if unreadable:
+            raise ModelError(f"the attribute {unreadable[0]!r} of {op_type} has the wrong type")
         for name, value in attributes.items():
             if parameters[name].kind is not Parameter.KEYWORD_ONLY:
                 attributes[name] = _as_tensor(value)
@@ -123,7 +126,8 @@ class GraphParser:
         return _element_types(onnx_package.infer_types(self.model).graph)
 
     def _decode(self, attribute: AttributeProto) -> Any:
-        problem = f"the attribute {attribute.name!r} refers to a function's, outside any function"
+        """None for a type that no supported op takes."""
+        problem = f"the attribute {attribute.name!r} is left to a caller, but is in no function"
         require(not attribute.ref_attr_name, problem)
         match attribute.type:
             case AttributeProto.FLOAT:

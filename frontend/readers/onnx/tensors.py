@@ -115,10 +115,13 @@ class TensorLoader:
     def _external_bytes(self, stored: TensorProto, size: int) -> Array:
         entries = {entry.key: entry.value for entry in stored.external_data}
         location = entries.get("location", "")
-        offset, length = int(entries.get("offset") or 0), int(entries.get("length") or size)
+        numbers = entries.get("offset") or "0", entries.get("length") or str(size)
+        problem = f"the offset or length of tensor {stored.name!r} is not a count of bytes"
+        require(all(text.strip().isdecimal() for text in numbers), problem)
+        offset, length = map(int, numbers)
         require(length == size, f"tensor {stored.name!r} needs {size} bytes, not {length}")
         data = self._mapped(location)
-        inside = 0 <= offset <= len(data) - size
+        inside = offset <= len(data) - size
         require(inside, f"tensor {stored.name!r} lies past the end of the weight file {location!r}")
         return data[offset : offset + size]
 

@@ -168,7 +168,8 @@ def _plan_stage(
 
 
 def _packed(layer: Layer[Conv], operands: Operands, schedule: Schedule) -> Address:
-    """One pixel is bound by streaming its weights, so those stay bytes if `dot` can widen them."""
+    """Without VNNI, bytes are multiplied as int16. A tile of one pixel waits for its weights, so
+    they stay bytes until `dot`. A few would not repay typing another variant of the kernel."""
     weights, target = operands.weights, layer.target
     is_streamed = schedule.tile.pixels == 1 and weights.nbytes >= L1_BYTES // 4
     may_narrow = is_streamed and adds_products_apart(target, operands.depth)

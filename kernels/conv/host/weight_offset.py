@@ -13,7 +13,8 @@ from runner.kernels.arguments import Extent
 from runner.kernels.conv.epilogue import Epilogue
 from runner.kernels.conv.host.product import Product
 from runner.kernels.layer import Layer
-from runner.kernels.reduce import across_lanes, add, whole_then_rest
+from runner.kernels.lines import whole_then_rest
+from runner.kernels.reduce import across_lanes, add
 from runner.kernels.simd.lanewise import dot, first_lane, splat
 from runner.kernels.simd.loops import keep_loops_apart, unrolled
 from runner.kernels.simd.memory import in_groups, load_part, load_repeated

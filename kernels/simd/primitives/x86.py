@@ -107,16 +107,20 @@ def multiply_add_floor(body: PrimitiveBody, a: Value, b: Value, c: Value) -> Val
     )
 
 
-def _look_up_by_sixteens(body: PrimitiveBody, address: Value, indices: Value) -> Value:
-    """`vpshufb` picks among 16 bytes, and gives 0 for a negative index. So each half of the table
-    is held as the differences between its sixteens, and an entry is those up to its own, xored."""
+def _look_up_by_rows(body: PrimitiveBody, address: Value, indices: Value) -> Value:
+    """`vpshufb` picks from a row of 16 bytes, and gives 0 for a negative index.
+
+    An index falls by 16 from row to row, so it picks from every row up to its own. Each row is
+    first xored with the one before, so the xor of all the picks leaves just the entry. Indices over
+    127 are negative, so the upper half of the table takes a second pass, with their sign flipped.
+    """
     build, signed = body.build, Form("int8", 32)
-    sixteens = host.table_registers(body, address, ir.VectorType(I8, 16))
+    rows = host.table_registers(body, address, ir.VectorType(I8, 16))
     entries = zeros = signed.constant(0)
-    for half, flip in ((sixteens[:8], 0), (sixteens[8:], -128)):
+    for half, flip in ((rows[:8], 0), (rows[8:], -128)):
         picks, previous = build.xor(indices, signed.constant(flip)), zeros
-        for sixteen in half:
-            doubled = shuffle(build, sixteen, sixteen, range(32))
+        for row in half:
+            doubled = shuffle(build, row, row, range(32))
             difference, previous = build.xor(doubled, previous), doubled
             picked = call(build, "llvm.x86.avx2.pshuf.b", signed.type, difference, picks)
             entries = build.xor(entries, picked)
@@ -129,7 +133,7 @@ def _look_up_by_sixteens(body: PrimitiveBody, address: Value, indices: Value) ->
 def look_up_bytes(body: PrimitiveBody, address: Value, indices: Value) -> Value | None:
     build, lanes = body.build, body.result.lanes
     if lanes == 32 and not body.target.has("avx512vbmi"):
-        return _look_up_by_sixteens(body, address, indices)
+        return _look_up_by_rows(body, address, indices)
     if not body.target.has("avx512vbmi") or not 1 < lanes <= 64:
         return None
     register = ir.VectorType(I8, 64)

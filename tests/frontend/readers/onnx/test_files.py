@@ -66,7 +66,8 @@ def test_external_data_outside_the_folder_is_refused(location, tmp_path):
     [
         ({"location": "absent"}, "are missing.*absent"),
         ({"location": "weights", "offset": 4}, "past the end"),
-        ({"location": "weights", "offset": -4}, "past the end"),
+        ({"location": "weights", "offset": -4}, "tensor 'w' is not a count"),
+        ({"location": "weights", "length": "all"}, "tensor 'w' is not a count"),
         ({"location": "weights", "length": 8}, "needs 24 bytes"),
     ],
 )
@@ -147,6 +148,14 @@ def test_all_unsupported_ops_are_listed_at_once(tmp_path):
 def test_a_faulty_graph_is_refused_with_its_cause(nodes, options, problem, tmp_path):
     with pytest.raises(ModelError, match=problem):
         runner.load(save(adder(nodes, **options), tmp_path))(X)
+
+
+@pytest.mark.parametrize("kind", ["UNDEFINED", "TENSORS"])
+def test_an_attribute_of_the_wrong_type_does_not_become_its_default(kind, tmp_path):
+    model = make_model("y = Transpose <perm = [0, 1]> (x)", {"x": X})
+    model.graph.node[0].attribute[0].type = getattr(onnx.AttributeProto, kind)
+    with pytest.raises(ModelError, match="'perm' of Transpose has the wrong type"):
+        runner.load(save(model, tmp_path))
 
 
 def test_short_weights_are_refused(tmp_path):
