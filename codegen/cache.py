@@ -82,13 +82,13 @@ def package_digest() -> str:
 
 
 def directory() -> Path:
-    if chosen := os.environ.get("RUNNER_CACHE_DIR"):
-        return Path(chosen) / "entries"
-    return _default_directory()
+    return _directory(os.environ.get("RUNNER_CACHE_DIR"))
 
 
 @cache
-def _default_directory() -> Path:
+def _directory(chosen: str | None) -> Path:
+    if chosen:
+        return Path(chosen) / "entries"
     import platformdirs
 
     return platformdirs.user_cache_path("arena-runner") / "entries"
@@ -115,7 +115,7 @@ def read(key: str) -> memoryview | None:
 def touch(key: str) -> bool:
     """Marks an entry as used, and tells whether there is one."""
     try:
-        os.utime(directory() / key)
+        os.utime(f"{directory()}/{key}")  # a program has dozens, and pathlib would treble the time
     except OSError:
         return False
     return True

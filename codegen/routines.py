@@ -45,18 +45,21 @@ class Routine(NamedTuple):
     def with_operands(
         cls, function: Any, arguments: tuple[Any, ...], is_resizable: bool
     ) -> tuple["Routine", list[Address | int]]:
-        kinds = (Address, Varying, Extent) if is_resizable else (Address, Varying)
+        passed = (Address, Varying, Extent) if is_resizable else (Address, Varying)
         specialised: list[Any] = []
         operands: list[Address | int] = []
         for leaf in leaves(arguments):
-            if isinstance(leaf, kinds):
-                specialised.append(ADDRESS if isinstance(leaf, Address) else INTEGER)
+            kind = type(leaf)
+            if kind is int:
+                specialised.append(leaf)
+            elif kind in passed:
+                specialised.append(ADDRESS if kind is Address else INTEGER)
                 operands.append(leaf)
-            elif is_resizable and type(leaf) is FloatExtent:
+            elif is_resizable and kind is FloatExtent:
                 specialised.append(FLOAT)
                 operands.append(int(leaf.view(np.int32)))
             else:
-                specialised.append(leaf if type(leaf) is int else _compiled_in(leaf))
+                specialised.append(_compiled_in(leaf))
         return cls(Variant.of(function, arguments), tuple(specialised)), operands
 
     @property

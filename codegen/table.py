@@ -13,13 +13,7 @@ from runner.codegen.routines import Routine, routine_symbol
 from runner.frontend.graph.ops.camera import row_reader
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.integers import round_up
-from runner.kernels.arguments import (
-    Address,
-    Block,
-    Extent,
-    Scratch,
-    Varying,
-)
+from runner.kernels.arguments import Address, Block, Scratch, Varying
 from runner.kernels.layer import Launch
 from runner.kernels.targets.target import Target
 from runner.planner.plan import Plan, Step
@@ -36,30 +30,28 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
     graph, tasks = plan.graph, cut_into_tasks(plan)
     threads = 1 + max((task.thread for task in tasks), default=0)
 
-    def locate(step: Step, leaf: Address | int) -> tuple[int, int]:
+    def locate(step: Step, address: Address) -> tuple[int, int]:
         """As a region and an offset."""
-        if not isinstance(leaf, Address):
-            return NUMBER, leaf
-        if isinstance(leaf.owner, Block):
-            region, start = pool.add(leaf.owner)
-            return region, start + leaf.offset
-        if isinstance(leaf.owner, Scratch) and threads > 1:
-            return SCRATCH, leaf.offset
-        bank, offset = plan.place_in_bank(step, leaf)
+        if isinstance(address.owner, Block):
+            region, start = pool.add(address.owner)
+            return region, start + address.offset
+        if isinstance(address.owner, Scratch) and threads > 1:
+            return SCRATCH, address.offset
+        bank, offset = plan.place_in_bank(step, address)
         return BANKS[bank], offset
 
     @cache
     def callee(launch: Launch, has_fixed_rows: bool) -> tuple[str, list[Address | int]]:
-        """A routine's symbol and operands, as for all of a launch's rows. Its tasks share them."""
-        row = Extent if has_fixed_rows else Varying
+        """A routine's symbol, and its operands but for the rows. A launch's tasks share them."""
+        row = int if has_fixed_rows else Varying
         arguments = (*launch.arguments, row(0), row(launch.rows))
-        routine, operands = Routine.with_operands(launch.function, arguments, target.resizable)
+        routine, leaves = Routine.with_operands(launch.function, arguments, target.resizable)
         symbol = routine_symbol(routine, target)
         routines[symbol] = routine
-        return symbol, operands
+        return symbol, leaves if has_fixed_rows else leaves[:-2]
 
     calls: list[Call] = []
-    operands: list[tuple[int, int]] = []
+    operands: list[int] = []  # the two fields of each OPERAND in turn
     routines: dict[str, Routine] = {}
     stoppable = first_state_write(plan, tasks)
     later = successors(plan, tasks) if threads > 1 else [()] * len(tasks)
@@ -67,11 +59,9 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
     for number, (step, thread, cycles, leader) in enumerate(tasks):
         has_fixed_rows = _has_fixed_rows(step, target)
         symbol, leaves = callee(step.launch, has_fixed_rows)
-        if not has_fixed_rows:  # the last two operands are this task's own rows
-            leaves = [*leaves[:-2], step.first, step.last]
         call = Call(
             routine=symbol,
-            operands=len(operands),
+            operands=len(operands) // 2,
             layer=step.layer,
             fault=step.launch.fault,
             jump=jumps.get(number),
@@ -81,7 +71,10 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
             successors=later[number],
         )
         calls.append(call)
-        operands += [locate(step, leaf) for leaf in leaves]
+        for leaf in leaves:
+            operands += locate(step, leaf) if isinstance(leaf, Address) else (NUMBER, leaf)
+        if not has_fixed_rows:
+            operands += (NUMBER, step.first, NUMBER, step.last)
 
     arena_bytes, scratch_bytes = plan.arena_bytes, 0
     if threads > 1:  # they cannot share the plan's scratch
@@ -101,7 +94,7 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
         threads=threads,
         scratch_bytes=scratch_bytes,
         objects={},
-        operands=np.array(operands, OPERAND).tobytes(),
+        operands=np.fromiter(operands, OPERAND["offset"]).tobytes(),
         initial_state=_initial_state(plan),
         constants=pool.regions(),
     )

@@ -16,6 +16,7 @@ import numpy as np
 from runner.frontend.graph.tensor import Array, Tensor, name_of
 
 TRUNCATED_BFLOAT16 = "bfloat16_truncated"
+_INTEGER = ("scalar", "int64")
 
 
 @dataclass(eq=False)
@@ -101,13 +102,15 @@ def leaves(argument: Any) -> list[Any]:
     return found
 
 
-def describe(argument: Any) -> tuple[Any, ...]:
-    """An argument's type, as plain data that another process can turn into a Numba type."""
-    if isinstance(argument, int):
-        return ("scalar", "int64")
+def describe(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Their types, as plain data that another process can turn into Numba types."""
+    return tuple([_INTEGER if isinstance(x, int) else _describe_one(x) for x in arguments])
+
+
+def _describe_one(argument: Any) -> tuple[Any, ...]:
     if isinstance(argument, tuple):
         name = None if type(argument) is tuple else _name_of(type(argument))
-        return ("tuple", name, tuple(map(describe, argument)))
+        return ("tuple", name, describe(argument))
     if isinstance(argument, Address):
         return ("pointer", argument.element, isinstance(argument.owner, Block))
     if isinstance(argument, np.generic):
@@ -132,4 +135,4 @@ class Variant(NamedTuple):
 
     @classmethod
     def of(cls, function: Any, arguments: tuple[Any, ...]) -> "Variant":
-        return cls(_name_of(function), tuple(map(describe, arguments)))
+        return cls(_name_of(function), describe(arguments))

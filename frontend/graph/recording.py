@@ -23,6 +23,7 @@ import numpy as np
 T = TypeVar("T")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
+_MOST_AXES = 8
 _FAILED = object()  # what a probe gives once it has raised
 _ACTIVE: ContextVar["_Recorder | None"] = ContextVar("recorder", default=None)
 
@@ -141,7 +142,7 @@ class _Recorder:
         self.steps: list[_Step] = []
         self.is_replayable = True
         # These three find a slot that exists already.
-        self._of_values: dict[Hashable, int] = {}  # an int by its value, and others by identity
+        self._of_values: dict[Hashable, int] = {}
         self._of_steps: dict[Hashable, int] = {}  # by function and operands
         self._of_sizes: dict[str, int] = {}  # the first that came out so, and so for the probe
         self._handed_out: dict[int, Any] = {}  # by slot: what the recorded code got for it
@@ -165,15 +166,19 @@ class _Recorder:
         if type(value) is Recorded:
             return value.slot
         value = _own_copy(value)
-        key = (int, value) if type(value) is int else id(value)
+        key = _key_of_value(value)
         if key not in self._of_values:
             self._kept_alive.append(value)
             build, parts = _taken_apart(value)
             operands = tuple(map(self.slot_of, parts))
-            if self.varying.isdisjoint(operands):
-                self._of_values[key] = self._new_slot(value, value, is_fixed=True)
-            else:
+            if not self.varying.isdisjoint(operands):
                 self._of_values[key] = self._step(build, operands)
+            else:
+                # Equal shapes and ops share a slot, so a model's like blocks share their steps.
+                twins = (build, operands) if _is_only_its_parts(value) else key
+                if twins not in self._of_values:
+                    self._of_values[twins] = self._new_slot(value, value, is_fixed=True)
+                self._of_values[key] = self._of_values[twins]
         return self._of_values[key]
 
     def _new_slot(self, value: Any, probe: Any, is_fixed: bool) -> int:
@@ -213,6 +218,20 @@ class _Recorder:
                 return made
         self._step(_require_same, (slot, self.slot_of(value)))
         return value
+
+
+def _key_of_value(value: Any) -> Hashable:
+    """Sizes, and constants that could hold a shape, go by value. The rest go by identity."""
+    if type(value) in (int, range):
+        return type(value), repr(value)
+    if type(value) is np.ndarray and value.size <= _MOST_AXES and not value.flags.writeable:
+        return value.dtype, value.shape, value.tobytes()
+    return id(value)
+
+
+def _is_only_its_parts(value: Any) -> bool:
+    kind = type(value)
+    return isinstance(value, tuple) or (is_dataclass(kind) and kind.__eq__ is not object.__eq__)
 
 
 def _is_size(value: Any) -> bool:

@@ -6,6 +6,7 @@ from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.axes import Gather
 from runner.frontend.graph.ops.elementwise import Elementwise
 from runner.frontend.graph.ops.moves import Concat, Reshape, Slice, Transpose
+from runner.frontend.graph.ops.transformers import Standardize
 from runner.frontend.graph.ops.windows import Conv, Pool
 from runner.frontend.graph.tensor import Tensor
 from runner.frontend.graph.terms import MAX_STREAMS, unflatten
@@ -64,7 +65,7 @@ def move_ahead_of_reshape(site: Site[Elementwise]) -> Tensor | None:
     sources = [site.behind_reshape(x) for x in site.inputs if x.shape == shape]
     if all(x in site.inputs for x in sources):
         return None
-    kinds = (Conv, Pool, Elementwise, Transpose)
+    kinds = (Conv, Pool, Standardize, Elementwise, Transpose)
     target = next((x for kind in kinds for x in sources if site.sole_producer(x, kind)), None)
     if target is None or target in site.inputs:
         return None

@@ -53,9 +53,15 @@ class _Rows:
             rows = self._rows(values)
             if spread and rows and rows == self._rows(spread[0]):
                 x, centres = rows
-                whole = self._site.build.reshape(x, self._shape)
-                return term(self._site.build.add(Standardize(spread[1], centres), whole))
+                return term(self._add(Standardize(spread[1], centres), x))
         return None
+
+    def _add(self, op: Standardize, x: Tensor) -> Tensor:
+        """In the shape of the layer before if it can be, so that reshapes around a norm cancel."""
+        build = self._site.build
+        if x.shape[-1:] != self._shape[-1:]:
+            x = build.reshape(x, self._shape)
+        return build.reshape(build.add(op, x), self._shape)
 
     def _is_one_per_row(self, x: Tensor) -> bool:
         return x.shape == (*self._shape[:-1], 1)
