@@ -43,17 +43,22 @@ class ConstantPool:
 
     def regions(self) -> dict[str, Array]:
         """Those from CONSTANTS on, by a name that follows from their contents."""
-        return dict(map(_region, (self._together, *({0: block} for block in self._apart))))
+        name = cache.digest([(start, block.digest) for start, block in self._together.items()])
+        return {name: _region(name, self._together), **dict(map(_lone_region, self._apart))}
 
 
-def _region(blocks: dict[int, Block]) -> tuple[str, Array]:
-    name = cache.digest([(start, block.digest) for start, block in blocks.items()])
+def _lone_region(block: Block) -> tuple[str, Array]:
+    name = f"block_{block.digest}"
+    region = _region(name, {0: block})
+    # A block may be kept for the next plan, and need not hold a second copy meanwhile.
+    block.data = np.ndarray(block.data.shape, block.data.dtype, region)
+    return name, region
+
+
+def _region(name: str, blocks: dict[int, Block]) -> Array:
     if (region := REGIONS_IN_USE.get(name)) is None:
         region = aligned_bytes(max((n + x.data.nbytes for n, x in blocks.items()), default=0))
         for start, block in blocks.items():
             region[start : start + block.data.nbytes] = as_bytes(block.data)
         REGIONS_IN_USE[name] = region
-    for start, block in blocks.items() if len(blocks) == 1 else ():
-        # A block may be kept for the next plan, and need not hold a second copy meanwhile.
-        block.data = np.ndarray(block.data.shape, block.data.dtype, region, start)
-    return name, region
+    return region

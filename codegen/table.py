@@ -52,11 +52,12 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
 
     calls: list[Call] = []
     operands: list[int] = []  # the two fields of each OPERAND in turn
+    shared: list[int] = []  # those that all the parts of a step have
     routines: dict[str, Routine] = {}
     stoppable = first_state_write(plan, tasks)
     later = successors(plan, tasks) if threads > 1 else [()] * len(tasks)
     jumps = jump_targets(plan, tasks)
-    for number, (step, thread, cycles, leader) in enumerate(tasks):
+    for number, (step, thread, cycles, leader, part) in enumerate(tasks):
         has_fixed_rows = _has_fixed_rows(step, target)
         symbol, leaves = callee(step.launch, has_fixed_rows)
         call = Call(
@@ -71,8 +72,11 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
             successors=later[number],
         )
         calls.append(call)
-        for leaf in leaves:
-            operands += locate(step, leaf) if isinstance(leaf, Address) else (NUMBER, leaf)
+        if not part:
+            shared = []
+            for leaf in leaves:
+                shared += locate(step, leaf) if isinstance(leaf, Address) else (NUMBER, leaf)
+        operands += shared
         if not has_fixed_rows:
             operands += (NUMBER, step.first, NUMBER, step.last)
 

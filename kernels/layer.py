@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from runner.frontend.graph.contents import content_key
 from runner.frontend.graph.graph import Node, OpT
-from runner.frontend.graph.tensor import Shape, Tensor, dense_strides, name_of
+from runner.frontend.graph.tensor import Array, Shape, Tensor, dense_strides, name_of
 from runner.kernels.arguments import (
     TRUNCATED_BFLOAT16,
     Address,
@@ -35,6 +35,8 @@ class Band(NamedTuple):
     def touched(self, first: int, last: int) -> range:
         start = first * self.stride - self.before
         stop = (last - 1) * self.stride - self.before + self.reach
+        if 0 <= start <= stop <= self.rows:
+            return range(start, stop)
         return range(min(max(start, 0), self.rows), max(min(stop, self.rows), 0))
 
 
@@ -90,7 +92,10 @@ class View(NamedTuple):
 
     def at(self, corner: Shape) -> "View":
         moved = sum(index * stride for index, stride in zip(corner, self.strides, strict=False))
-        return self._replace(offset=self.offset + moved)
+        return View(self.base, self.offset + moved, self.strides)
+
+    def with_strides(self, strides: Shape) -> "View":
+        return View(self.base, self.offset, strides)
 
     def coincides(self, other: "View", shape: Shape) -> bool:
         strides = zip(shape, self.strides, other.strides, strict=True)
@@ -128,6 +133,7 @@ class Layer(Generic[OpT]):
         self.target = shared.target
         self.simd = Lanes(shared.target.lanes)
         self.scratch_bytes = 0
+        self.views = shared.views
         self._shared = shared
 
     def part(self, node: Node[Any]) -> "Layer[Any]":
@@ -150,16 +156,29 @@ class Layer(Generic[OpT]):
         )
 
     def address(self, tensor: Tensor) -> Address:
-        if tensor.is_constant:
-            return self.once((tensor,), lambda: self.constant(tensor.values))
-        return Address(tensor, self.element(tensor.dtype))
+        if not tensor.is_constant:
+            return Address(tensor, self.element(tensor.dtype))
+        if self.resizable and tensor.values.flags.c_contiguous:
+            return self._start_of_longest(tensor.values)
+        return self.once((tensor,), lambda: self.constant(tensor.values))
+
+    def _start_of_longest(self, values: Array) -> Address:
+        """Each size may take more or fewer of a table's first rows. One copy serves them all."""
+        digest, offset, dtype, *_ = content_key(values)
+        key, packed = (digest, offset, dtype), self._shared.packed
+        size, address = packed.get(key, (-1, None))
+        if size < values.size:
+            size, address = values.size, self.constant(values)
+        packed[key] = size, address
+        return address
 
     def strides(self, tensor: Tensor) -> Shape:
         """In elements. They are dense unless the kernel's place allows another layout."""
-        return self.view(tensor).strides
+        view = self.views.get(tensor)
+        return view.strides if view else dense_strides(tensor.shape)
 
     def view(self, tensor: Tensor) -> View:
-        return self._shared.views.get(tensor) or View.whole(tensor)
+        return self.views.get(tensor) or View.whole(tensor)
 
     def lies_at(self, part: Tensor, whole: Tensor, corner: Shape) -> bool:
         """Whether the planner has already put `part` at that position in `whole`."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from runner.frontend.graph.ops.axes import MatMul
-from runner.frontend.graph.tensor import Tensor, compute_dtype
+from runner.frontend.graph.tensor import Tensor, compute_dtype, name_of
 from runner.frontend.integers import ceil_div, round_up
 from runner.kernels.arguments import Address, Extent
 from runner.kernels.conv.epilogue import Epilogue, unchanged_into
@@ -161,7 +161,7 @@ def plan_matrices(
     def operand(x: Tensor, data: Address, staged_size: int, is_staged: bool) -> Operand:
         step, pitch, _ = layer.strides(x)
         step, pitch, length = map(Extent, (step if x.shape[0] > 1 else 0, pitch, x.shape[2]))
-        scratch = layer.scratch(staged.name, staged_size if is_staged else 0)
+        scratch = layer.scratch(name_of(staged), staged_size if is_staged else 0)
         return Operand(data, step, pitch, length, scratch, is_staged)
 
     group_step = block * per_group if stages_b else Extent(layer.strides(b)[1])

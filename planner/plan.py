@@ -169,11 +169,12 @@ class Plan:
         return bank, offset - self.bank_starts[bank]
 
     def arena_offset(self, step: Step, address: Address) -> int:
-        """Where an address that is not a constant's points during a step.
-
-        For a rolling tensor this is where its row 0 would be, which may be below the arena.
-        """
+        """Where an address that is not a constant's points during a step."""
         if isinstance(address.owner, Scratch):
             return self.scratch_offsets[step.layer] + address.offset
         assert isinstance(address.owner, Tensor)
-        return self.offsets[address.owner] - step.origins.get(address.owner, 0) + address.offset
+        return self.tensor_offset(step, address.owner) + address.offset
+
+    def tensor_offset(self, step: Step, tensor: Tensor) -> int:
+        """For a rolling tensor this is where its row 0 would be, which may be below the arena."""
+        return self.offsets[tensor] - step.origins.get(tensor, 0)

@@ -31,6 +31,7 @@ class Task(NamedTuple):
     # The task that starts the outermost loop or branch around it, or else itself. The tasks of
     # one leader all run on the calling thread, in order.
     leader: int
+    part: int  # of the plan's step, from 0
 
 
 def cut_into_tasks(plan: Plan) -> list[Task]:
@@ -50,9 +51,9 @@ def cut_into_tasks(plan: Plan) -> list[Task]:
         parts = max(1, min(threads * pieces, rows // launch.grain, shares))
         bounds = (step.first + rows * part // parts for part in range(parts + 1))
         for part, (first, last) in enumerate(pairwise(bounds)):
-            own = step._replace(first=first, last=last)
+            own = Step(step.layer, launch, first, last, step.origins)
             leader = tasks[-1].leader if is_led else len(tasks)
-            tasks.append(Task(own, part * threads // parts, 1 + int(cycles / parts), leader))
+            tasks.append(Task(own, part * threads // parts, 1 + int(cycles / parts), leader, part))
     return tasks
 
 

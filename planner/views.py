@@ -37,15 +37,15 @@ def view_through(node: Node[Any], source: View) -> View | None:
     """The output of an op that only changes how its input is read."""
     match node.op:
         case Reshape(shape):
-            return source._replace(strides=dense_strides(shape))
+            return source.with_strides(dense_strides(shape))
         case Slice(ranges):
             strides = tuple(s * kept.step for s, kept in zip(source.strides, ranges, strict=True))
-            return source.at(tuple(kept.start for kept in ranges))._replace(strides=strides)
+            return source.at(tuple(kept.start for kept in ranges)).with_strides(strides)
         case Transpose(order):
-            return source._replace(strides=tuple(source.strides[axis] for axis in order))
+            return source.with_strides(tuple(source.strides[axis] for axis in order))
         case Broadcast():
             extents = zip(node.input.shape, source.strides, strict=True)
-            return source._replace(strides=tuple(s if n > 1 else 0 for n, s in extents))
+            return source.with_strides(tuple(s if n > 1 else 0 for n, s in extents))
     return None
 
 
@@ -75,7 +75,7 @@ def assign_views(
         if tensor in results and layout != "dense":  # it is copied out whole
             return
         if layout == "dense":
-            views[tensor] = view._replace(strides=dense_strides(tensor.shape))
+            views[tensor] = view.with_strides(dense_strides(tensor.shape))
         elif fills_vectors(tensor, users) and all(admits(node, layout) for node in users):
             views[tensor] = view
 
@@ -94,7 +94,7 @@ def assign_views(
                 start += part.shape[node.op.axis]
         elif isinstance(node.op, Reshape) and node.output in views and node.output not in variables:
             place_produced(
-                node.input, views[node.output]._replace(strides=dense_strides(node.input.shape))
+                node.input, views[node.output].with_strides(dense_strides(node.input.shape))
             )
 
     bases = {view.base for view in views.values()}

@@ -4,18 +4,26 @@ import hashlib
 import weakref
 from collections.abc import Callable, Hashable
 from functools import wraps
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from runner.frontend.graph.tensor import Array
+from runner.frontend.graph.tensor import Array, Shape
 
 T = TypeVar("T")
 
 _DIGESTS: dict[int, bytes] = {}  # of the arrays that others are views of, by `id`
 
 
-def content_key(values: Array) -> Hashable:
+class ContentKey(NamedTuple):
+    digest: bytes  # of the array that owns the bytes
+    offset: int
+    dtype: np.dtype
+    shape: Shape
+    strides: Shape
+
+
+def content_key(values: Array) -> ContentKey:
     """Arrays with equal keys are equal. A view of an array that was seen before costs no reading,
     so neither may be written to afterwards."""
     owner = values
@@ -28,7 +36,7 @@ def content_key(values: Array) -> Hashable:
         weakref.finalize(owner, _DIGESTS.pop, id(owner), None)
     is_whole = values.nbytes == owner.nbytes and values.flags.forc
     offset = 0 if is_whole else values.ctypes.data - owner.ctypes.data
-    return _DIGESTS[id(owner)], offset, values.shape, values.strides, values.dtype
+    return ContentKey(_DIGESTS[id(owner)], offset, values.dtype, values.shape, values.strides)
 
 
 def remembered(fact: Callable[..., T]) -> Callable[..., T]:

@@ -223,7 +223,7 @@ class _Recorder:
 def _key_of_value(value: Any) -> Hashable:
     """Sizes, and constants that could hold a shape, go by value. The rest go by identity."""
     if type(value) in (int, range):
-        return type(value), repr(value)
+        return repr(value)
     if type(value) is np.ndarray and value.size <= _MOST_AXES and not value.flags.writeable:
         return value.dtype, value.shape, value.tobytes()
     return id(value)

@@ -2,11 +2,9 @@
 
 from itertools import accumulate
 
-import numpy as np
-
 from runner.frontend.compose import shapes
 from runner.frontend.graph.op import Op
-from runner.frontend.graph.ops.axes import Gather, Reduce
+from runner.frontend.graph.ops.axes import Gather, Reduce, as_range
 from runner.frontend.graph.ops.moves import (
     Broadcast,
     Concat,
@@ -17,7 +15,7 @@ from runner.frontend.graph.ops.moves import (
     all_of,
 )
 from runner.frontend.graph.recording import recordable
-from runner.frontend.graph.tensor import Array, Tensor
+from runner.frontend.graph.tensor import Tensor
 from runner.frontend.rewrites.axes import moves_nothing, permuted
 from runner.frontend.rewrites.rule import Site, rewrite
 
@@ -112,18 +110,9 @@ def merge_pads(outer: Site[Pad]) -> Tensor | None:
 def gather_to_slice(gather: Site[Gather]) -> Tensor | None:
     """Evenly spaced constant indices need no table."""
     x, indices = gather.inputs
-    kept = _as_range(indices.values, x.shape[gather.op.axis]) if indices.is_constant else None
+    kept = as_range(indices.values, x.shape[gather.op.axis]) if indices.is_constant else None
     if kept is None:
         return None
     ranges = all_of(x.shape)
     ranges[gather.op.axis] = kept
     return gather.add(Slice(tuple(ranges)), x)
-
-
-@recordable
-def _as_range(indices: Array, extent: int) -> range | None:
-    positions = indices.ravel().astype(np.int64) % extent
-    start = int(positions[0])
-    step = int(positions[1]) - start if positions.size > 1 else 1
-    is_even = step and (np.diff(positions) == step).all()
-    return range(start, start + step * positions.size, step) if is_even else None

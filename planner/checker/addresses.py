@@ -40,6 +40,13 @@ class Grid(NamedTuple):
         return Region(self.address, low, high, (*self.shape, self.width), (*self.strides, 1))
 
 
+def region_of(plan: Plan, tensor: Tensor) -> Region:
+    view = plan.views.get(tensor)
+    if view is None or view.strides == dense_strides(tensor.shape):
+        return Region(plan.offsets[tensor], 0, tensor.nbytes)
+    return Grid.of(plan, tensor).region()
+
+
 def places_of_parts(plan: Plan, node: Node[Concat]) -> Iterator[tuple[Tensor, Grid]]:
     whole, start = Grid.of(plan, node.output), 0
     for part in node.inputs:
@@ -58,11 +65,11 @@ def is_true_view(plan: Plan, node: Node[Any]) -> bool:
         return all(lies_on(plan, *placed) for placed in places_of_parts(plan, node))
     if not y.size or node.input.is_constant:
         return not y.size
+    if isinstance(node.op, Reshape):
+        region = region_of(plan, node.input)
+        return region == region_of(plan, y) and not region.shape
     x = Grid.of(plan, node.input)
     match node.op:
-        case Reshape():
-            region = x.region()
-            return region == Grid.of(plan, y).region() and not region.shape
         case Slice(ranges):
             pairs = list(zip(ranges, x.strides, strict=True))
             start = sum(kept.start * stride for kept, stride in pairs)

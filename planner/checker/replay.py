@@ -7,11 +7,10 @@ from typing import Any
 from runner.frontend.graph.graph import Node
 from runner.frontend.graph.ops.jumps import EndTurn, StartLoop, StoreRow
 from runner.frontend.graph.ops.moves import Concat, Reshape
-from runner.frontend.graph.tensor import Tensor, name_of
-from runner.kernels.arguments import Address
+from runner.frontend.graph.tensor import Tensor
 from runner.kernels.layer import Launch
 from runner.kernels.slide import WORD
-from runner.planner.checker.addresses import Grid, is_true_view, lies_on, places_of_parts
+from runner.planner.checker.addresses import is_true_view, lies_on, places_of_parts, region_of
 from runner.planner.checker.contents import Contents, Region
 from runner.planner.checker.failures import Failure, PlanError
 from runner.planner.checker.loops import loop_nodes, sequences_ahead
@@ -56,7 +55,7 @@ class _Replay:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._contents = Contents(plan.arena_bytes)
-        self._regions = {x: Grid.of(plan, x).region() for x in plan.offsets}
+        self._regions = {x: region_of(plan, x) for x in plan.offsets}
         self._values: dict[Tensor, Tensor] = {}  # a reshaped tensor is the same value as its input
         self._rows_done: dict[Launch, int] = {}
         self._strided_done: dict[Tensor, int] = {}  # such tensors are held whole, or not at all
@@ -94,9 +93,10 @@ class _Replay:
         self._viewed = max(self._viewed, stop)
 
     def _touched(self, step: Step, tensor: Tensor, span: range) -> Region:
-        address = self._plan.arena_offset(step, Address(tensor, name_of(tensor.dtype)))
-        region = self._regions[tensor]._replace(address=address)
-        return region if region.shape else Region(address, span.start, span.stop)
+        address, whole = self._plan.tensor_offset(step, tensor), self._regions[tensor]
+        if whole.shape:
+            return whole._replace(address=address)
+        return Region(address, span.start, span.stop)
 
     def run(self, layer: BoundLayer, steps: Sequence[Step]) -> None:
         """One step, or all those of a layer that has several launches."""

@@ -25,6 +25,16 @@ def resized(shape: Shape, axis: int, *extents: int) -> Shape:
     return (*shape[:axis], *extents, *shape[axis + 1 :])
 
 
+@recordable
+def as_range(indices: Array, extent: int) -> range | None:
+    """The indices, if they are evenly spaced."""
+    positions = indices.ravel().astype(np.int64) % extent
+    start = int(positions[0])
+    step = int(positions[1]) - start if positions.size > 1 else 1
+    is_even = step and (np.diff(positions) == step).all()
+    return range(start, start + step * positions.size, step) if is_even else None
+
+
 @dataclass(frozen=True)
 class MatMul(Op):
     """a [B, M, K] times b [B, K, N], where either B may be 1. Integers give a wrapping int32 or
@@ -108,7 +118,12 @@ class Gather(Op):
         return moved(x, resized(x.shape, self.axis, *indices.shape))
 
     def fold(self, *arrays: Array) -> Array:
-        return np.take(arrays[0], arrays[1], self.axis)
+        """Neighbouring rows, such as a table's first positions, are a view of it."""
+        x, indices = arrays
+        rows = as_range(indices, len(x)) if indices.size and not self.axis else None
+        if rows and rows.step == 1:
+            return x[rows.start : rows.stop].reshape(resized(x.shape, 0, *indices.shape))
+        return np.take(x, indices, self.axis)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,10 @@ class Sweep:
     def is_padded(self) -> bool:
         return bool(self.before or self.after)
 
+    @property
+    def is_identity(self) -> bool:
+        return self.size == self.stride == self.dilation == 1 and self.before == self.after == 0
+
     def outputs(self, extent: int) -> int:
         require(min(self.size, self.stride, self.dilation) >= 1, "invalid window {}", self)
         require(min(self.before, self.after) >= 0, "negative padding in {}", self)
@@ -122,7 +126,7 @@ class Conv(Op):
 
     @property
     def is_pointwise(self) -> bool:
-        return self.rows == self.columns == Sweep()
+        return self.rows.is_identity and self.columns.is_identity
 
     def infer(self, x: Tensor, weights: Tensor, bias: Tensor, *residual: Tensor) -> Tensor:
         require(x.rank == weights.rank == 4, "cannot convolve {} with {}", x.shape, weights.shape)
