@@ -52,7 +52,7 @@ class Cost(NamedTuple):
         return self.per_call + self.per_row * self.batch * math.ceil(rows / self.batch - 1e-9)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # like a Tensor, it is never changed, but is not frozen
 class Launch:
     """A call `function(*arguments, first, last)`, which computes those of its `rows`.
 

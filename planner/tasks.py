@@ -116,11 +116,10 @@ def successors(plan: Plan, tasks: Sequence[Task]) -> list[tuple[int, ...]]:
 
 def _predecessors(plan: Plan, tasks: Sequence[Task]) -> list[set[int]]:
     accesses = []
-    for step, *_ in tasks:
-        node = plan.layers[step.layer].node
-        tensors = [(x, False) for x in node.inputs if not x.is_constant] + [
-            (y, True) for y in node.outputs
-        ]
+    for task in tasks:
+        step, node = task.step, plan.layers[task.step.layer].node
+        tensors = [(x, False) for x in node.inputs if not x.is_constant]
+        tensors += [(y, True) for y in node.outputs]
         accesses.append([(*_bytes_touched(plan, step, x), writes) for x, writes in tensors])
     edges = sorted(
         {edge for spans in accesses for start, stop, _ in spans for edge in (start, stop)}
