@@ -21,6 +21,10 @@ from runner.frontend.rewrites.conv_traits import has_constant_filters, is_pointw
 from runner.frontend.rewrites.editing import reading
 from runner.frontend.rewrites.expressions import scalar
 
+# With fewer inputs, a dense layer gains about a tenth at most from taking all turns at once, and
+# its results take many times the memory of the sequence.
+FEWEST_HOISTED_CHANNELS = 32
+
 
 def _with_loops(graph: Graph, edit: Callable[[OpenLoop], list[Node[Any]]]) -> Graph:
     """`edit` changes a counted loop, and gives any nodes that must now come before it."""
@@ -156,7 +160,7 @@ def hoist_projections(graph: Graph, evaluate: Evaluate, fired: Counter[str]) -> 
                 pick
                 and _is_dense(node)
                 and _picks_turn(pick, loop)
-                and pick.input.shape[-1] == node.input.shape[3]
+                and pick.input.shape[-1] == node.input.shape[3] >= FEWEST_HOISTED_CHANNELS
             ):
                 fired["hoist_projections"] += 1
                 before.layers = node.layers

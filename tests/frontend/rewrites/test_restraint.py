@@ -7,6 +7,7 @@ from runner.frontend.compose import activations, shapes
 from runner.frontend.graph.ops.windows import Clamp, Pool
 from runner.frontend.graph.terms import clip, maximum, term
 from runner.frontend.quantized.encoding import dequantize
+from tests.frontend.rewrites.cases.loops import projected_recurrence
 from tests.frontend.rewrites.cases.pools import HALVING, scaled_then_pooled
 from tests.frontend.rewrites.cases.shared import pruned
 from tests.support.rewriting import rewritten
@@ -58,6 +59,11 @@ def test_nothing_fires(name):
     result = LEFT_ALONE[name](build)
     output = result if hasattr(result, "shape") else build.elementwise(result)
     assert not rewritten(build.graph(output)).fired
+
+
+def test_a_narrow_dense_layer_stays_in_its_loop():
+    build = Sketch()
+    assert not rewritten(build.graph(projected_recurrence(build, 6))).fired["hoist_projections"]
 
 
 def test_costly_work_with_two_readers_is_done_once():

@@ -19,10 +19,15 @@ def recurrence(build, x, project=lambda row: row):
     return control.repeat(build, turn, [constant(np.zeros((2, 6), np.float32))], x.shape[0])
 
 
+def projected_recurrence(build, channels):
+    weights = constant(build.random(6, channels) / channels)
+    project = partial(linear.dense, build, Conv(), weights=weights)
+    return recurrence(build, build.input(5, 2, channels), project).stacks[0]
+
+
 @case("hoist_projections", "Conv Loop")
 def dense_layer_on_each_turn(build):
-    project = partial(linear.dense, build, Conv(), weights=constant(build.random(6, 3)))
-    return recurrence(build, build.input(5, 2, 3), project).stacks[0]
+    return projected_recurrence(build, 32)
 
 
 @case("sink_projections", "Loop", saves_memory=True)
