@@ -25,7 +25,7 @@ from runner.frontend.rewrites import (
 )
 from runner.frontend.rewrites.activations import fuse_activation
 from runner.frontend.rewrites.constant_channels import fold_constant_channels
-from runner.frontend.rewrites.constants import fold_constants
+from runner.frontend.rewrites.constants import check_folded_indices, fold_constants
 from runner.frontend.rewrites.control import dequantize_in_bodies, trim_bodies, with_bodies
 from runner.frontend.rewrites.driver import apply_rules
 from runner.frontend.rewrites.duplicates import merge_duplicates
@@ -152,4 +152,5 @@ def rewrite_graph(
         graph = apply_rules(graph, [turn_time_into_rows, moves.merge_reshapes], evaluate, fired)
     if fuse and fuse_activation.name not in skip:
         graph = apply_rules(graph, [fuse_activation], evaluate, fired)
+    check_folded_indices(graph, evaluate)
     return Rewritten(graph, fired)

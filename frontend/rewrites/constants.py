@@ -6,8 +6,10 @@ from typing import Any
 
 from runner.frontend import limits
 from runner.frontend.errors import require_within_limit
+from runner.frontend.graph.builder import Builder
 from runner.frontend.graph.graph import Evaluate, Graph, Node
 from runner.frontend.graph.op import folded
+from runner.frontend.graph.ops.axes import Gather
 from runner.frontend.graph.recording import recordable
 from runner.frontend.graph.tensor import Array, Tensor, constant
 from runner.frontend.rewrites.duplicates import merge_duplicates
@@ -61,3 +63,12 @@ def _own_bytes(values: Array) -> int:
 
 def _holding(tensor: Tensor, values: Array) -> Tensor:
     return constant(values, tensor.dtype, tensor.quantization, tensor.name)
+
+
+def check_folded_indices(graph: Graph, evaluate: Evaluate) -> None:
+    """Kernels and writers trust constant indices, and some were not yet constant when added."""
+    build = Builder({}, evaluate)
+    for node in graph.nodes:
+        if isinstance(node.op, Gather) and node.inputs[1].is_constant:
+            with build.layer(node.name, "Gather"):
+                node.op.infer(*node.inputs)

@@ -27,7 +27,9 @@ def resized(shape: Shape, axis: int, *extents: int) -> Shape:
 
 @recordable
 def as_range(indices: Array, extent: int) -> range | None:
-    """The indices, if they are evenly spaced."""
+    """The indices, if they are evenly spaced within an axis of this extent."""
+    if not indices.size or not _lie_in(indices, -extent, extent):
+        return None
     positions = indices.ravel().astype(np.int64) % extent
     start = int(positions[0])
     step = int(positions[1]) - start if positions.size > 1 else 1
@@ -117,10 +119,12 @@ class Gather(Op):
             require(inside, f"an index is outside an axis of extent {extent}")
         return moved(x, resized(x.shape, self.axis, *indices.shape))
 
-    def fold(self, *arrays: Array) -> Array:
+    def fold(self, *arrays: Array) -> Array | None:
         """Neighbouring rows, such as a table's first positions, are a view of it."""
         x, indices = arrays
-        rows = as_range(indices, len(x)) if indices.size and not self.axis else None
+        if not _lie_in(indices, -x.shape[self.axis], x.shape[self.axis]):
+            return None  # the kernel reports it
+        rows = None if self.axis else as_range(indices, len(x))
         if rows and rows.step == 1:
             return x[rows.start : rows.stop].reshape(resized(x.shape, 0, *indices.shape))
         return np.take(x, indices, self.axis)

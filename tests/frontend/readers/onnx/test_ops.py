@@ -188,6 +188,16 @@ def test_an_index_off_its_own_axis_fails_the_run(nodes):
             prepared.run([feeds["x"], np.array([indices])])
 
 
+@pytest.mark.parametrize("table", ["x", "t"])
+def test_an_index_that_is_computed_from_constants_is_checked(table):
+    nodes = f"e = Exp (f)  i = Cast <to = 7> (e)  g = Gather ({table}, i)  y = Add (x, g)"
+    feeds = {"x": normal(3)}
+    inside, outside = ({"f": floats(f), "t": floats(1, 2, 3)} for f in (0.8, 1.5))
+    assert_matches_onnxruntime(make_model(nodes, feeds, inside), feeds)
+    with pytest.raises(RunnerError, match="an index is outside an axis of extent 3"):
+        backend.run_model(make_model(nodes, feeds, outside), feeds)
+
+
 def test_one_node_runs_by_itself():
     x = normal(2, 3)
     (y,) = backend.run_node(onnx.helper.make_node("Transpose", ["x"], ["y"]), [x])
