@@ -90,6 +90,24 @@ def test_a_factor_that_follows_from_the_size_needs_no_new_code(tmp_path):
     assert second.objects.keys() == third.objects.keys()
 
 
+@pytest.mark.parametrize("first_row", [0, 2])
+def test_sizes_share_the_rows_that_they_take_of_a_table(tmp_path, first_row):
+    text = f"""<ir_version: 8, opset_import: ["": 15]>
+        net (float[1, 3, H, 64] x) => (float[1, 3, H, 64] y)
+        <int64 start = {{{first_row}}}, int64 one = {{1}}, int64 axis = {{2}}> {{
+            shape = Shape (x)  height = Gather (shape, axis)  stop = Add (start, height)
+            positions = Range (start, stop, one)  rows = Gather (table, positions)
+            y = Add (x, rows)
+        }}"""
+    network, table = onnx.parser.parse_model(text), np.random.default_rng().random((99, 64), "f4")
+    network.graph.initializer.append(numpy_helper.from_array(table, "table"))
+    onnx.save(network, path := tmp_path / "model.onnx")
+    model, sizes = runner.load(path), [(height, 64) for height in (40, 20, 90, 30, 71)]
+    assert_equals_peer(model, onnxruntime.InferenceSession(path), sizes)
+    longest, *others = (model._program(model.signature(image(*size))) for size in sizes[2:])
+    assert all(each.constants.keys() == longest.constants.keys() for each in others)
+
+
 def test_new_sizes_need_no_new_code_and_no_new_weights(path, monkeypatch):
     model, peer = runner.load(path), onnxruntime.InferenceSession(path)
     assert_equals_peer(model, peer, SIZES[:2])

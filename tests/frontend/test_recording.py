@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from runner.frontend.graph.recording import record, recordable
-from runner.frontend.graph.tensor import Tensor
+from runner.frontend.graph.tensor import Tensor, constant
 
 
 def test_a_replay_gives_what_the_code_gives_or_nothing():
@@ -74,3 +74,21 @@ def test_tensors_of_one_shape_stay_apart_and_one_tensor_stays_one():
 
     a, b, again = record(code, [3], probe=[4]).replay([9])
     assert a is again and a is not b and a.nbytes == b.nbytes == 9
+
+
+def test_equal_constants_share_their_steps():
+    calls = []
+
+    @recordable
+    def scaled(factors, kept, extent):
+        calls.append(extent)
+        return int(factors[0][kept.start]) * extent
+
+    def code(extents):
+        tables = [constant(values).values for values in ([2, 3], [2, 3], [2, 4], [2.0, 3.5])]
+        return [scaled((x,), range(start, 2), extents[0]) for x in tables for start in (0, 1)]
+
+    recording = record(code, [3], probe=[4])
+    calls.clear()
+    assert recording.replay([10]) == [20, 30, 20, 30, 20, 40, 20, 30]
+    assert len(calls) == 6

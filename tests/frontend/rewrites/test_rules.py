@@ -34,3 +34,9 @@ def test_results_are_the_same_on_and_off(name):
     graph = case.graph()
     on, off = (rewritten(graph, skip=skip, **case.options) for skip in (set(), {case.rewrite}))
     assert_same_results(graph, on.graph, off.graph)
+
+
+def test_dense_layers_and_the_norm_between_them_are_reshaped_only_at_the_ends():
+    graph = rewritten(CASES["layer_norm_between_dense_layers"].graph(), for_host=True).graph
+    names = [type(node.op).__name__ for node in graph.nodes]
+    assert names == ["Reshape", "Conv", "Standardize", "Conv", "Reshape"]
