@@ -27,7 +27,6 @@ from runner.kernels.arguments import (
     Parameter,
     Variant,
     Varying,
-    leaves,
 )
 from runner.kernels.simd.types import lower_variant
 from runner.kernels.targets.target import Target
@@ -48,7 +47,8 @@ class Routine(NamedTuple):
         passed = (Address, Varying, Extent) if is_resizable else (Address, Varying)
         specialised: list[Any] = []
         operands: list[Address | int] = []
-        for leaf in leaves(arguments):
+        variant, leaves = Variant.with_leaves(function, arguments)
+        for leaf in leaves:
             kind = type(leaf)
             if kind is int:
                 specialised.append(leaf)
@@ -60,7 +60,7 @@ class Routine(NamedTuple):
                 operands.append(int(leaf.view(np.int32)))
             else:
                 specialised.append(_compiled_in(leaf))
-        return cls(Variant.of(function, arguments), tuple(specialised)), operands
+        return cls(variant, tuple(specialised)), operands
 
     @property
     def kernel_call(self) -> KernelCall:

@@ -102,15 +102,24 @@ def leaves(argument: Any) -> list[Any]:
     return found
 
 
-def describe(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Their types, as plain data that another process can turn into Numba types."""
-    return tuple([_INTEGER if isinstance(x, int) else _describe_one(x) for x in arguments])
+def describe(arguments: tuple[Any, ...], found: list[Any]) -> tuple[Any, ...]:
+    """Their types, as plain data that another process can turn into Numba types. Their leaves are
+    added to `found` on the way."""
+    types: list[Any] = []
+    for item in arguments:
+        if isinstance(item, int):
+            types.append(_INTEGER)
+        elif isinstance(item, tuple):
+            name = None if type(item) is tuple else _name_of(type(item))
+            types.append(("tuple", name, describe(item, found)))
+            continue
+        else:
+            types.append(_describe_leaf(item))
+        found.append(item)
+    return tuple(types)
 
 
-def _describe_one(argument: Any) -> tuple[Any, ...]:
-    if isinstance(argument, tuple):
-        name = None if type(argument) is tuple else _name_of(type(argument))
-        return ("tuple", name, describe(argument))
+def _describe_leaf(argument: Any) -> tuple[Any, ...]:
     if isinstance(argument, Address):
         return ("pointer", argument.element, isinstance(argument.owner, Block))
     if isinstance(argument, np.generic):
@@ -135,4 +144,9 @@ class Variant(NamedTuple):
 
     @classmethod
     def of(cls, function: Any, arguments: tuple[Any, ...]) -> "Variant":
-        return cls(_name_of(function), describe(arguments))
+        return cls.with_leaves(function, arguments)[0]
+
+    @classmethod
+    def with_leaves(cls, function: Any, arguments: tuple[Any, ...]) -> tuple["Variant", list[Any]]:
+        found: list[Any] = []
+        return cls(_name_of(function), describe(arguments, found)), found
