@@ -22,6 +22,7 @@ def evaluate_constants(
     """The values of tensors that `nodes` compute from constants. The kernels run once at most."""
     names = {x: str(number) for number, x in enumerate(wanted) if not x.is_constant}
     graph = Graph({}, {name: x for x, name in names.items()}, tuple(nodes)).without_dead_nodes()
+    check_folded_indices(graph, evaluate)
     values = evaluate(merge_duplicates(graph, evaluate, Counter()), {}) if names else {}
     return [x.values if x.is_constant else values[names[x]] for x in wanted]
 
@@ -66,7 +67,7 @@ def _holding(tensor: Tensor, values: Array) -> Tensor:
 
 
 def check_folded_indices(graph: Graph, evaluate: Evaluate) -> None:
-    """Kernels and writers trust constant indices, and some were not yet constant when added."""
+    """Kernels and writers trust constant indices, and some become constant only by folding."""
     build = Builder({}, evaluate)
     for node in graph.nodes:
         if isinstance(node.op, Gather) and node.inputs[1].is_constant:

@@ -28,7 +28,7 @@ def resized(shape: Shape, axis: int, *extents: int) -> Shape:
 @recordable
 def as_range(indices: Array, extent: int) -> range | None:
     """The indices, if they are evenly spaced within an axis of this extent."""
-    if not indices.size or not _lie_in(indices, -extent, extent):
+    if not indices.size or not _are_inside(indices, extent):
         return None
     positions = indices.ravel().astype(np.int64) % extent
     start = int(positions[0])
@@ -103,6 +103,10 @@ def _lie_in(indices: Array, start: int, stop: int) -> bool:
     return not indices.size or (start <= int(indices.min()) and int(indices.max()) < stop)
 
 
+def _are_inside(indices: Array, extent: int) -> bool:
+    return _lie_in(indices, -extent, extent)
+
+
 @dataclass(frozen=True)
 class Gather(Op):
     """NumPy's `take`. Negative indices count from the end; one out of range fails the run."""
@@ -115,15 +119,15 @@ class Gather(Op):
         require(indices.dtype.kind in "iu", f"indices cannot be {indices.dtype}")
         if indices.is_constant:
             extent = x.shape[self.axis]
-            inside = _lie_in(indices.values, -extent, extent)
+            inside = _are_inside(indices.values, extent)
             require(inside, f"an index is outside an axis of extent {extent}")
         return moved(x, resized(x.shape, self.axis, *indices.shape))
 
     def fold(self, *arrays: Array) -> Array | None:
-        """Neighbouring rows, such as a table's first positions, are a view of it."""
+        """Consecutive rows are given as a view, so that input sizes share the table's bytes."""
         x, indices = arrays
-        if not _lie_in(indices, -x.shape[self.axis], x.shape[self.axis]):
-            return None  # the kernel reports it
+        if not _are_inside(indices, x.shape[self.axis]):
+            return None  # `check_folded_indices` names the layer
         rows = None if self.axis else as_range(indices, len(x))
         if rows and rows.step == 1:
             return x[rows.start : rows.stop].reshape(resized(x.shape, 0, *indices.shape))

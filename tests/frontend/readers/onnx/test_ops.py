@@ -188,10 +188,14 @@ def test_an_index_off_its_own_axis_fails_the_run(nodes):
             prepared.run([feeds["x"], np.array([indices])])
 
 
-@pytest.mark.parametrize("table", ["x", "t"])
-def test_an_index_that_is_computed_from_constants_is_checked(table):
-    nodes = f"e = Exp (f)  i = Cast <to = 7> (e)  g = Gather ({table}, i)  y = Add (x, g)"
-    feeds = {"x": normal(3)}
+IN_A_BRANCH = """g = If (c) <then_branch = first () => (float[1] a) { a = Gather (t, i) },
+    else_branch = second () => (float[1] b) { b = Neg (f) }>"""
+
+
+@pytest.mark.parametrize("pick", ["g = Gather (x, i)", "g = Gather (t, i)", IN_A_BRANCH])
+def test_an_index_that_is_computed_from_constants_is_checked(pick):
+    nodes = f"e = Exp (f)  i = Cast <to = 7> (e)  {pick}  y = Add (x, g)"
+    feeds = {"x": normal(3), "c": np.array(True)}
     inside, outside = ({"f": floats(f), "t": floats(1, 2, 3)} for f in (0.8, 1.5))
     assert_matches_onnxruntime(make_model(nodes, feeds, inside), feeds)
     with pytest.raises(RunnerError, match="an index is outside an axis of extent 3"):
