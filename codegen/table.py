@@ -98,7 +98,7 @@ def tabulate(plan: Plan, target: Target, pool: ConstantPool) -> Table:
         threads=threads,
         scratch_bytes=scratch_bytes,
         objects={},
-        operands=np.fromiter(operands, OPERAND["offset"]).tobytes(),
+        operands=np.fromiter(operands, "<i8").view(OPERAND).tobytes(),
         initial_state=_initial_state(plan),
         constants=pool.regions(),
     )

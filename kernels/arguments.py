@@ -89,16 +89,10 @@ def element_bytes(element: str) -> int:
     return 2 if element.startswith("bfloat16") else np.dtype(element).itemsize
 
 
-def leaves(argument: Any) -> list[Any]:
-    """The scalars of an argument, in the order that Numba passes them."""
-    if not isinstance(argument, tuple):
-        return [argument]
-    found = []
-    for item in argument:
-        if isinstance(item, tuple):
-            found += leaves(item)
-        else:
-            found.append(item)
+def leaves(arguments: tuple[Any, ...]) -> list[Any]:
+    """The scalars of the arguments, in the order that Numba passes them."""
+    found: list[Any] = []
+    describe(arguments, found)
     return found
 
 

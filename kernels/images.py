@@ -53,7 +53,7 @@ def window_rows(layer: Layer[Any]) -> tuple[int, dict[Tensor, Band]]:
     sweep, x, y = layer.op.rows, layer.input, layer.output
     rows = y.shape[0] * y.shape[1]
     bands = {tensor: Band(rows) for tensor in (y, *layer.inputs[3:]) if tensor is not x}
-    if (x.shape[0] == 1 or sweep == Sweep()) and x not in layer.inputs[1:3]:
+    if (x.shape[0] == 1 or sweep.is_identity) and x not in layer.inputs[1:3]:
         bands[x] = Band(x.shape[0] * x.shape[1], sweep.stride, sweep.before, sweep.reach)
     return rows, bands
 

@@ -52,7 +52,7 @@ class Cost(NamedTuple):
         return self.per_call + self.per_row * self.batch * math.ceil(rows / self.batch - 1e-9)
 
 
-@dataclass(eq=False, slots=True)  # like a Tensor, it is never changed, but is not frozen
+@dataclass(eq=False, slots=True)  # never changed, but frozen ones are slower to make
 class Launch:
     """A call `function(*arguments, first, last)`, which computes those of its `rows`.
 
@@ -159,17 +159,18 @@ class Layer(Generic[OpT]):
         if not tensor.is_constant:
             return Address(tensor, self.element(tensor.dtype))
         if self.resizable and tensor.values.flags.c_contiguous:
-            return self._start_of_longest(tensor.values)
+            return self._shared_constant(tensor.values)
         return self.once((tensor,), lambda: self.constant(tensor.values))
 
-    def _start_of_longest(self, values: Array) -> Address:
-        """Each size may take more or fewer of a table's first rows. One copy serves them all."""
-        digest, offset, dtype, *_ = content_key(values)
-        key, packed = (digest, offset, dtype), self._shared.packed
+    def _shared_constant(self, values: Array) -> Address:
+        """Constants that start at the same byte share the longest copy made so far, so input sizes
+        that take a table's first rows need no copy each."""
+        content, packed = content_key(values), self._shared.packed
+        key = content.digest, content.offset, content.dtype
         size, address = packed.get(key, (-1, None))
         if size < values.size:
             size, address = values.size, self.constant(values)
-        packed[key] = size, address
+        packed[key] = size, address  # which also marks it as still in use
         return address
 
     def strides(self, tensor: Tensor) -> Shape:

@@ -17,7 +17,7 @@ from runner.planner.allocation import bank_at
 from runner.planner.summary import LayerSummary
 
 
-@dataclass(eq=False)  # like a Tensor, it is never changed, but is not frozen
+@dataclass(eq=False)  # never changed, but frozen ones are slower to make
 class BoundLayer:
     """A node with its kernel. A node that only makes a view has no launches."""
 

@@ -23,7 +23,7 @@ import numpy as np
 T = TypeVar("T")
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
-_MOST_AXES = 8
+_LONGEST_SHAPE = 8
 _FAILED = object()  # what a probe gives once it has raised
 _ACTIVE: ContextVar["_Recorder | None"] = ContextVar("recorder", default=None)
 
@@ -174,11 +174,11 @@ class _Recorder:
             if not self.varying.isdisjoint(operands):
                 self._of_values[key] = self._step(build, operands)
             else:
-                # Equal shapes and ops share a slot, so a model's like blocks share their steps.
-                twins = (build, operands) if _is_only_its_parts(value) else key
-                if twins not in self._of_values:
-                    self._of_values[twins] = self._new_slot(value, value, is_fixed=True)
-                self._of_values[key] = self._of_values[twins]
+                # Equal shapes and ops share a slot, so a model's repeated blocks share their steps.
+                shared = (build, operands) if _compares_by_value(type(value)) else key
+                if shared not in self._of_values:
+                    self._of_values[shared] = self._new_slot(value, value, is_fixed=True)
+                self._of_values[key] = self._of_values[shared]
         return self._of_values[key]
 
     def _new_slot(self, value: Any, probe: Any, is_fixed: bool) -> int:
@@ -224,14 +224,13 @@ def _key_of_value(value: Any) -> Hashable:
     """Sizes, and constants that could hold a shape, go by value. The rest go by identity."""
     if type(value) in (int, range):
         return repr(value)
-    if type(value) is np.ndarray and value.size <= _MOST_AXES and not value.flags.writeable:
+    if type(value) is np.ndarray and value.size <= _LONGEST_SHAPE and not value.flags.writeable:
         return value.dtype, value.shape, value.tobytes()
     return id(value)
 
 
-def _is_only_its_parts(value: Any) -> bool:
-    kind = type(value)
-    return isinstance(value, tuple) or (is_dataclass(kind) and kind.__eq__ is not object.__eq__)
+def _compares_by_value(kind: type) -> bool:
+    return issubclass(kind, tuple) or (is_dataclass(kind) and kind.__eq__ is not object.__eq__)
 
 
 def _is_size(value: Any) -> bool:
@@ -253,7 +252,7 @@ def _taken_apart(value: Any) -> tuple[Callable[..., Any], Sequence[Any]]:
         return kind, (value.start, value.stop, value.step)
     if is_dataclass(kind):
         # Equal steps are merged, but two tensors of one shape are two: each gets its own function.
-        make = partial(kind) if kind.__eq__ is object.__eq__ else kind
+        make = kind if _compares_by_value(kind) else partial(kind)
         return make, [getattr(value, field.name) for field in fields(kind) if field.init]
     return kind, ()
 

@@ -21,7 +21,7 @@ from runner.frontend.rewrites.conv_traits import has_constant_filters, is_pointw
 from runner.frontend.rewrites.editing import reading
 from runner.frontend.rewrites.expressions import scalar
 
-# With fewer inputs, a dense layer gains about a tenth at most from taking all turns at once, and
+# With fewer channels, a dense layer gains about a tenth at most from taking all turns at once, and
 # its results take many times the memory of the sequence.
 FEWEST_HOISTED_CHANNELS = 32
 
