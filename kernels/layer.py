@@ -133,7 +133,6 @@ class Layer(Generic[OpT]):
         self.target = shared.target
         self.simd = Lanes(shared.target.lanes)
         self.scratch_bytes = 0
-        self.views = shared.views
         self._shared = shared
 
     def part(self, node: Node[Any]) -> "Layer[Any]":
@@ -175,11 +174,11 @@ class Layer(Generic[OpT]):
 
     def strides(self, tensor: Tensor) -> Shape:
         """In elements. They are dense unless the kernel's place allows another layout."""
-        view = self.views.get(tensor)
+        view = self._shared.views.get(tensor)
         return view.strides if view else dense_strides(tensor.shape)
 
     def view(self, tensor: Tensor) -> View:
-        return self.views.get(tensor) or View.whole(tensor)
+        return self._shared.views.get(tensor) or View.whole(tensor)
 
     def lies_at(self, part: Tensor, whole: Tensor, corner: Shape) -> bool:
         """Whether the planner has already put `part` at that position in `whole`."""

@@ -98,10 +98,8 @@ class Binder:
 
 
 def _layout(layer: Layer[Any]) -> Layout:
-    views = layer.views
-    viewed = (x for x in (*layer.inputs, layer.output) if x in views)
-    layouts = (layout_of(x.shape, views[x].strides) for x in viewed)
-    return max(layouts, key=LAYOUTS.index, default="dense")
+    layouts = (layout_of(x.shape, layer.strides(x)) for x in (*layer.inputs, layer.output))
+    return max(layouts, key=LAYOUTS.index)
 
 
 def _launches(kernel: Kernel, layer: Layer[Any]) -> tuple[Launch, ...]:
