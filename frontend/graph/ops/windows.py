@@ -42,7 +42,7 @@ class Sweep:
 
     @property
     def is_identity(self) -> bool:
-        return self.size == self.stride == self.dilation == 1 and self.before == self.after == 0
+        return self.size == self.stride == self.dilation == 1 and not self.is_padded
 
     def outputs(self, extent: int) -> int:
         require(min(self.size, self.stride, self.dilation) >= 1, "invalid window {}", self)

@@ -136,7 +136,7 @@ class _Lowering:
         head, tail = (self._edge(node, local, rows) for rows in (demand.head, demand.tail))
         new = self._new_entries(node, local, count)
         counts = [head.length, new.length, tail.length]
-        if local.sweep == SAME_ROW:
+        if local.sweep.is_identity:
             inputs = {n: head.inputs[n] + new.inputs[n] + tail.inputs[n] for n in new.inputs}
             all_three = OutputRows(sum(counts), inputs, SAME_ROW)
             return _split(self._node(node, local, all_three), counts)
@@ -150,7 +150,7 @@ class _Lowering:
         if not rows:
             return self._part(node, 0, SAME_ROW, lambda position, pieces: [])
         under = rows_under(local.sweep, rows)
-        extent = self._demands[node.input].rows if local.sweep != SAME_ROW else under.stop
+        extent = under.stop if local.sweep.is_identity else self._demands[node.input].rows
         before, after = len(range(under.start, 0)), len(range(extent, under.stop))
         return self._part(
             node,
