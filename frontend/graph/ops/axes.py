@@ -126,11 +126,11 @@ class Gather(Op):
     def fold(self, *arrays: Array) -> Array | None:
         """Consecutive rows are given as a view, so that input sizes share the table's bytes."""
         x, indices = arrays
-        if not _are_inside(indices, x.shape[self.axis]):
-            return None  # `check_folded_indices` names the layer
         rows = None if self.axis else as_range(indices, len(x))
         if rows and rows.step == 1:
             return x[rows.start : rows.stop].reshape(resized(x.shape, 0, *indices.shape))
+        if not _are_inside(indices, x.shape[self.axis]):
+            return None  # `check_folded_indices` names the layer
         return np.take(x, indices, self.axis)
 
 
