@@ -115,7 +115,7 @@ def read(key: str) -> memoryview | None:
 def touch(key: str) -> bool:
     """Marks an entry as used, and tells whether there is one."""
     try:
-        os.utime(f"{directory()}/{key}")  # a program has dozens, and pathlib would treble the time
+        os.utime(f"{directory()}/{key}")  # a program has dozens, and pathlib would double the time
     except OSError:
         return False
     return True
